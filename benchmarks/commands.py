@@ -13,9 +13,9 @@ from PIL import Image
 from benchmarks import files
 from benchmarks.api import Figures, milliseconds, stylizer
 from benchmarks.timing import command_peak_megabytes, photo
-from runtime.media.clips import Frame
-from runtime.media.pixels import Picture
-from runtime.media.video_writer import write_video
+from runtime.pictures.pixels import Picture
+from sdk.media.clips import TimedPicture
+from sdk.media.video_writer import write_video
 
 LITE_JOB = """
 import sys
@@ -58,7 +58,7 @@ def write_clip(options: Namespace, frames: int) -> Path:
     scene = photo("coffee", 1280 + frames, 720)
     with write_video("clip.mp4", 1280, 720, Fraction(30)) as writer:
         for index in range(frames):
-            writer.write(Frame(Picture(scene[:, index : index + 1280]), Fraction(index, 30), Fraction(1, 30)))
+            writer.write(TimedPicture(Picture(scene[:, index : index + 1280]), Fraction(index, 30), Fraction(1, 30)))
     return Path("clip.mp4")
 
 

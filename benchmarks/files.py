@@ -15,11 +15,11 @@ import numpy as np
 from PIL import Image
 
 import sdk
-from runtime.media.clips import Frame
-from runtime.media.pixels import Picture
-from runtime.media.video_reader import VideoReader
-from runtime.media.video_writer import write_video
+from runtime.pictures.pixels import Picture
 from sdk.jobs.files import gpu_index
+from sdk.media.clips import TimedPicture
+from sdk.media.video_reader import VideoReader
+from sdk.media.video_writer import write_video
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ def make_clip(source: Path, target: Path, *, size: tuple[int, int] = (1280, 720)
     shots += shots[-2:0:-1]
     with write_video(target, *size, Fraction(30), quality=75) as writer:
         for index in range(frames):
-            writer.write(Frame(Picture(shots[index % len(shots)]), Fraction(index, 30), Fraction(1, 30)))
+            writer.write(TimedPicture(Picture(shots[index % len(shots)]), Fraction(index, 30), Fraction(1, 30)))
     return target
 
 

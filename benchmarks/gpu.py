@@ -21,13 +21,13 @@ import torch
 from benchmarks.torch_backend import Tensors, TorchBackend, stylizer_on, usable_backends
 from runtime.backends.base import Graph
 from runtime.backends.gpu import Buffers, GpuBackend
-from runtime.console import plain_errors
+from runtime.command import plain_errors
 from runtime.cuda.driver import find_gpu
 from runtime.graph_builder import GraphBuilder, Tensor
 from runtime.painter.graphs import frame_graph
+from runtime.pictures.probe import probe_picture
 from runtime.plans.precision import to_fp16
 from runtime.plans.probe import Probe, rehearse
-from runtime.probe_picture import probe_picture
 from runtime.shipped import load_engine
 from sdk.speed import Speed, measure, moving_frames
 from sdk.stream import Stream

@@ -7,7 +7,7 @@ from PIL import Image
 from skimage import data
 
 import sdk
-from runtime.pixel_arrays import resized
+from runtime.pictures.arrays import resized
 from sdk.sheets import contact_sheet, preset_sheet
 
 FOLDER = Path(__file__).parent / "pictures"

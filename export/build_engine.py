@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
-from runtime.console import needs_extra, notice, plain_errors
+from runtime.command import plain_errors
 from runtime.engine import Engine, Precision, parse_size
-from runtime.errors import SettingError
+from runtime.errors import SettingError, needs_extra, notice
 from runtime.files import StrPath, check_output
 from runtime.shipped import is_engine, load_engine
 

@@ -11,7 +11,7 @@ from export.graphs import FrameGraph, StyleGraph, frame_inputs
 from runtime.backends.cpu import cpu_session
 from runtime.engine import Engine
 from runtime.errors import EngineError
-from runtime.probe_picture import probe_picture as drawn_picture
+from runtime.pictures.probe import probe_picture as drawn_picture
 from training.models.base import StyleModel
 
 STYLE_SIZE = (97, 141)

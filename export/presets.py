@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from runtime.console import needs_extra, plain_errors
-from runtime.media.pictures import read_picture
-from runtime.pixel_arrays import resized
+from runtime.command import plain_errors
+from runtime.errors import needs_extra
+from runtime.pictures.arrays import resized
+from runtime.pictures.reading import read_picture
 from runtime.shipped import load_engine
 from runtime.styles import StyleEncoder, make_preset
 

@@ -1,1 +1,1 @@
-"""Runs an engine: the engine file, back ends, and picture and video I/O. Imports no other Impasto package."""
+"""Runs an engine: the engine file, back ends, styles and reading pictures. Imports no other Impasto package."""

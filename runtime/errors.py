@@ -1,5 +1,10 @@
 """Every failure that a user can cause. A message names the cause and the cure."""
 
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Protocol
+
 
 class ImpastoError(Exception):
     """Base of all of Impasto's errors."""
@@ -45,8 +50,40 @@ class MissingExtraError(ImpastoError):
     """A feature needs an optional package that is not installed."""
 
 
+class Cancelled(ImpastoError):
+    """The caller's `cancel` was set, and the work stopped."""
+
+
 class ImpastoWarning(UserWarning):
     """A notice: the job goes on, but not quite as asked."""
+
+
+class Cancel(Protocol):
+    """A `threading.Event`, or anything like one."""
+
+    def is_set(self) -> bool: ...
+
+
+def stop_if_cancelled(cancel: Cancel | None) -> None:
+    if cancel is not None and cancel.is_set():
+        raise Cancelled("The work was cancelled.")
+
+
+def notice(message: str) -> None:
+    """Tell the user that the job goes on, but not quite as asked."""
+    warnings.warn(message, ImpastoWarning, stacklevel=3)
+
+
+@contextmanager
+def needs_extra(extra: str, purpose: str) -> Iterator[None]:
+    """Around an optional import: turn a missing package into the command that installs it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtraError(
+            f"{purpose} needs {error.name}, which is not installed. "
+            f"Run `pip install '.[{extra}]'` in the Impasto checkout."
+        ) from error
 
 
 def gist(cause: BaseException) -> str:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from runtime.errors import (
     CameraError,
+    Cancelled,
     CheckpointError,
     DeviceError,
     EngineError,
@@ -46,10 +47,10 @@ _HOMES = {
 }
 
 __all__ = [
-    "Blend", "CameraError", "CheckpointError", "DeviceError", "EngineError", "FolderReport", "ImpastoError",
-    "ImpastoWarning", "InputError", "MissingExtraError", "OutputError", "Palette", "Regions", "SettingError",
-    "Stream", "Style", "StyleError", "Stylizer", "TrainingError", "presets", "run_webcam", "stylize_file",
-    "stylize_folder",
+    "Blend", "CameraError", "Cancelled", "CheckpointError", "DeviceError", "EngineError", "FolderReport",
+    "ImpastoError", "ImpastoWarning", "InputError", "MissingExtraError", "OutputError", "Palette", "Regions",
+    "SettingError", "Stream", "Style", "StyleError", "Stylizer", "TrainingError", "presets", "run_webcam",
+    "stylize_file", "stylize_folder",
 ]  # fmt: skip
 
 

@@ -4,12 +4,12 @@ from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
 
-from runtime.media.clips import Frame
-from runtime.media.pictures import write_picture
-from runtime.media.pixels import Picture
-from runtime.media.video_writer import write_video
+from runtime.pictures.pixels import Picture
 from runtime.shipped import preset_names
 from sdk.landscape import draw_landscape
+from sdk.media.clips import TimedPicture
+from sdk.media.picture_writer import write_picture
+from sdk.media.video_writer import write_video
 from sdk.sheets import preset_sheet
 from sdk.stylizer import Stylizer
 
@@ -32,6 +32,6 @@ def write_demo(stylizer: Stylizer, folder: Path, progress: Callable[[float, int]
             if index % FRAMES_A_STYLE == 0:
                 stylizer.set_style(names[index // FRAMES_A_STYLE])
             left = min(index, WIDTH - VIDEO_WIDTH)  # a slow pan
-            writer.write(Frame(Picture(stream.run(scene[:, left : left + VIDEO_WIDTH])), index / RATE, 1 / RATE))
+            writer.write(TimedPicture(Picture(stream.run(scene[:, left : left + VIDEO_WIDTH])), index / RATE, 1 / RATE))
             progress(index + 1, total)
     return [poster, sheet, video]

@@ -9,9 +9,9 @@ from PIL import Image
 
 from runtime.cuda.arrays import describe, is_device_array
 from runtime.errors import InputError
-from runtime.media.pictures import picture_from_pil
-from runtime.media.pixels import Picture, to_pil
-from runtime.pixel_arrays import Size, check_pixels, picture_from_array, to_grey
+from runtime.pictures.arrays import Size, check_pixels, picture_from_array, to_grey
+from runtime.pictures.pixels import Picture, to_pil
+from runtime.pictures.reading import picture_from_pil
 
 
 @dataclass(frozen=True)

@@ -91,5 +91,5 @@ def _add_boat(pen: ImageDraw.ImageDraw, x: float, y: float, size: float) -> None
         ((240, 120, 40), ((0.02, -0.9), (0.24, -0.56), (0.42, -0.17), (0.02, -0.2))),
         ((40, 26, 20), ((-0.012, -1.04), (0.012, -1.04), (0.012, -0.1), (-0.012, -0.1))),
     )
-    for colour, corners in shapes:
-        pen.polygon([(x + across * size, y + down * size) for across, down in corners], colour)
+    for color, corners in shapes:
+        pen.polygon([(x + across * size, y + down * size) for across, down in corners], color)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from runtime.pixel_arrays import resized, scaled
+from runtime.pictures.arrays import resized, scaled
 from runtime.shipped import preset_names
 from sdk.stylizer import Stylizer
 

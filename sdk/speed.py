@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from runtime.probe_picture import probe_picture
+from runtime.pictures.probe import probe_picture
 
 WARM_UP_FRAMES = 3  # the first builds and binds, and the second records a CUDA graph
 

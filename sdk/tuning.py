@@ -10,11 +10,10 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from PIL import Image
 
-from runtime.console import needs_extra
-from runtime.errors import InputError, SettingError, StyleError
+from runtime.errors import InputError, SettingError, StyleError, needs_extra
 from runtime.files import StrPath, check_output
-from runtime.media.pictures import NotAPictureError, read_picture
-from runtime.media.pixels import Picture, to_pil
+from runtime.pictures.pixels import Picture, to_pil
+from runtime.pictures.reading import NotAPictureError, read_picture
 from runtime.shipped import load_engine
 from runtime.styles import Source, StyleEncoder, StyleLike, bake
 from runtime.styles.reading import files_of, resolve
@@ -108,7 +107,7 @@ def _as_pictures(content: StrPath, frames: Path) -> str:
 
 
 def _video_frames(path: StrPath) -> Iterator[np.ndarray]:
-    from runtime.media.video_reader import VideoReader
+    from sdk.media.video_reader import VideoReader
 
     with closing(VideoReader(path)) as video:
         for frame in islice(video.frames(), 0, None, max(1, video.frame_count // VIDEO_FRAMES)):

@@ -5,7 +5,7 @@ import torch
 from PIL import Image
 from safetensors.torch import save_file
 
-from runtime.probe_picture import probe_picture
+from runtime.pictures.probe import probe_picture
 from training.config import load_config
 from training.models.vgg import Vgg
 

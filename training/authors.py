@@ -12,7 +12,7 @@ import torch
 from safetensors.torch import save
 from torch import Tensor, nn
 
-from runtime.console import plain_errors
+from runtime.command import plain_errors
 from runtime.errors import CheckpointError
 from runtime.files import StrPath, atomic_output
 from training.models import build_model

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path
 
-from runtime.console import needs_extra, plain_errors
-from runtime.errors import ImpastoError, OutputError
+from runtime.command import plain_errors
+from runtime.errors import ImpastoError, OutputError, needs_extra
 
 
 def pack(content: list[str], style: list[str], encoders: Path, folder: Path, megabytes: list[float]) -> None:

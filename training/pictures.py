@@ -10,8 +10,8 @@ from typing import NamedTuple
 from PIL import Image
 
 from runtime.errors import TrainingError
-from runtime.media.pictures import READABLE, picture_from_pil
-from runtime.media.pixels import on_white, to_pil
+from runtime.pictures.pixels import on_white, to_pil
+from runtime.pictures.reading import READABLE, picture_from_pil
 
 SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff", ".avif", ".heic", ".heif", ".gif"}
 

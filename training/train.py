@@ -5,7 +5,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
-from runtime.console import needs_extra, plain_errors
+from runtime.command import plain_errors
+from runtime.errors import needs_extra
 from training.config import load_config
 
 SHORTCUTS = {

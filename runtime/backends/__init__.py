@@ -6,10 +6,9 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from runtime.backends.base import Backend
-from runtime.console import notice
 from runtime.cuda import driver
 from runtime.engine import Engine
-from runtime.errors import DeviceError, ImpastoError, SettingError
+from runtime.errors import DeviceError, ImpastoError, SettingError, notice
 
 if TYPE_CHECKING:
     from runtime.backends.gpu import GpuBackend

@@ -8,13 +8,12 @@ from typing import Any, Protocol
 import numpy.typing as npt
 
 from runtime.backends.base import Graph, Shape
-from runtime.console import notice
 from runtime.cuda.arrays import is_device_array
 from runtime.cuda.device import Device, DeviceBuffer
 from runtime.cuda.driver import Gpu, call
 from runtime.cuda.transfers import Transfers
 from runtime.engine import Engine, Precision
-from runtime.errors import EngineError
+from runtime.errors import EngineError, notice
 from runtime.painter.stages import STAGES
 from runtime.plans import cache
 from runtime.plans.precision import MODEL_GRAPH, precision_for

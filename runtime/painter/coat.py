@@ -8,7 +8,7 @@ from PIL import Image
 from runtime.errors import StyleError
 from runtime.painter.easel import Easel
 from runtime.painter.tiles import Window, window_size
-from runtime.pixel_arrays import Size
+from runtime.pictures.arrays import Size
 from runtime.styles.encoder import Layer
 
 _PROPORTION_TOLERANCE = 0.02

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from runtime.backends.base import Backend, Buffer, Graph
-from runtime.console import notice
 from runtime.engine import Engine
+from runtime.errors import notice
 from runtime.painter.graphs import frame_graph, stage_graph
 from runtime.painter.sizes import Limit, frame_limit, stage_limit
-from runtime.pixel_arrays import Size
+from runtime.pictures.arrays import Size
 
 Step = Callable[[], None]
 

@@ -12,7 +12,7 @@ from runtime.painter.passes import TiledPass
 from runtime.painter.recent import Recent
 from runtime.painter.resampling import MAX_SHRINK, resampling, shrink_steps
 from runtime.painter.tiles import Window, sample_lines, tiles, window_size
-from runtime.pixel_arrays import Size
+from runtime.pictures.arrays import Size
 
 _CPU_TILE_SIDE = 384  # stays in the processor's cache
 _GPU_TILE_SIDE = 2048

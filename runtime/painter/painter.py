@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from runtime.console import notice
+from runtime.errors import notice
 from runtime.painter.coat import Coat
 from runtime.painter.easel import Easel, size_of
 from runtime.painter.large import TiledStages
 from runtime.painter.pipeline import Pipeline
 from runtime.painter.recent import Recent
 from runtime.painter.sizes import Stroke, painting_size
-from runtime.pixel_arrays import LUMA, Size, scaled
+from runtime.pictures.arrays import LUMA, Size, scaled
 
 _KEPT_SIZES = 4
 _CPU_RESIZE_PIXELS = 1_000_000  # above this, a CPU resizes faster in tiles, and in far less memory

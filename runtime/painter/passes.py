@@ -9,7 +9,7 @@ from runtime.errors import EngineError
 from runtime.interrupts import stop_if_interrupted
 from runtime.painter.easel import Easel, Step, size_of
 from runtime.painter.tiles import sample_lines, tiles
-from runtime.pixel_arrays import Size
+from runtime.pictures.arrays import Size
 
 Buffers = Mapping[str, Buffer]
 

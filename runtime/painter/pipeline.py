@@ -11,7 +11,7 @@ from runtime.painter.easel import Easel, Step, size_of
 from runtime.painter.passes import Buffers, Pass, TiledPass
 from runtime.painter.resampling import resampling, shrink_steps
 from runtime.painter.steady import Steadier
-from runtime.pixel_arrays import Size
+from runtime.pictures.arrays import Size
 
 
 class Pipeline:

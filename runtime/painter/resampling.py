@@ -10,7 +10,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from runtime.pixel_arrays import Size
+from runtime.pictures.arrays import Size
 
 BLOCK = 8  # output lines in one matrix
 MAX_SHRINK = 8  # a greater reduction takes several steps

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from runtime.engine import Manifest
-from runtime.pixel_arrays import Size, scaled
+from runtime.pictures.arrays import Size, scaled
 
 Stroke = float | Literal["native"]
 

@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from runtime.pixel_arrays import Size
+from runtime.pictures.arrays import Size
 
 Window = tuple[slice, slice]
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from runtime.backends.base import Graph
-from runtime.console import notice
 from runtime.cuda.driver import Gpu
 from runtime.engine import Precision
-from runtime.errors import EngineError, SettingError
+from runtime.errors import EngineError, SettingError, notice
 from runtime.files import StrPath
 from runtime.plans import cache
 from runtime.plans.library import TensorRT

@@ -7,8 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from runtime.console import notice
-from runtime.errors import OutputError
+from runtime.errors import OutputError, notice
 from runtime.files import atomic_output, cache_folder
 
 FORMAT_VERSION = 1

@@ -16,7 +16,7 @@ from runtime.painter.coat import Coat
 from runtime.painter.easel import Easel
 from runtime.painter.painter import Controls, Painter
 from runtime.painter.sizes import PAINTING_PIXELS
-from runtime.probe_picture import probe_picture
+from runtime.pictures.probe import probe_picture
 from runtime.styles.encoder import Layer, StyleEncoder
 
 LEAST_PSNR = 40.0

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from runtime.backends.base import Graph
-from runtime.console import notice
 from runtime.cuda.driver import Gpu
 from runtime.engine import Engine, PlanRecord, Precision
+from runtime.errors import notice
 from runtime.plans import cache
 from runtime.plans.builder import build_plan
 from runtime.plans.library import TensorRT

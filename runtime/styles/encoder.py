@@ -6,11 +6,10 @@ import numpy as np
 import onnxruntime as ort
 
 from runtime.backends.cpu import cpu_session, graph_errors
-from runtime.console import notice
 from runtime.engine import Engine
 from runtime.engine_limits import check_limits
-from runtime.errors import EngineError, StyleError
-from runtime.pixel_arrays import resized, scaled
+from runtime.errors import EngineError, StyleError, notice
+from runtime.pictures.arrays import resized, scaled
 from runtime.styles.description import Blend, Code, Regions, Resolved, Source, StyleLike
 from runtime.styles.merging import blend_codes, fits, palette_code
 from runtime.styles.reading import resolve

@@ -12,9 +12,9 @@ from PIL import Image
 
 from runtime.errors import InputError, StyleError
 from runtime.files import StrPath
-from runtime.media.pictures import picture_from_pil, read_picture
-from runtime.media.pixels import Picture, on_white
-from runtime.pixel_arrays import picture_from_array, resized, scaled, to_grey
+from runtime.pictures.arrays import picture_from_array, resized, scaled, to_grey
+from runtime.pictures.pixels import Picture, on_white
+from runtime.pictures.reading import picture_from_pil, read_picture
 from runtime.shipped import preset_names, preset_path
 from runtime.styles.description import Blend, Palette, Regions, Resolved, Source, Style, StyleLike
 from runtime.styles.storage import load_style

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from runtime.console import plain_errors
+from runtime.command import plain_errors
 from runtime.interrupts import take_signals
 from sdk.cli.bench import bench
 from sdk.cli.demo import demo

@@ -27,7 +27,7 @@ def bench(
     from functools import partial
 
     from runtime.cuda.driver import find_gpu
-    from runtime.probe_picture import probe_picture
+    from runtime.pictures.probe import probe_picture
     from sdk.jobs.files import gpu_index
     from sdk.speed import Paint, PaintAll, measure, moving_frames
 

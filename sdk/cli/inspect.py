@@ -45,12 +45,13 @@ def _inspect_engine(name: str, folder: Path | None) -> None:
 
 def _inspect_style(style: str, engine_name: str | None, photo: Path | None, output: Path, seed: int) -> None:
     from runtime.files import check_output
-    from runtime.media.pictures import picture_format, picture_from_pil, read_picture, write_picture
-    from runtime.media.pixels import on_white
+    from runtime.pictures.pixels import on_white
+    from runtime.pictures.reading import picture_from_pil, read_picture
     from runtime.shipped import load_engine
     from runtime.styles import Style
     from sdk.inspection.reading import read_style
     from sdk.inspection.sheet import draw_sheet
+    from sdk.media.picture_writer import picture_format, write_picture
 
     inputs = [path for path in (style, engine_name, photo) if path]
     picture_format(output)

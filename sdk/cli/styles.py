@@ -29,8 +29,9 @@ def styles(
         return
 
     from runtime.files import check_output
-    from runtime.media.pictures import picture_format, read_picture, write_picture
-    from runtime.media.pixels import Picture, on_white
+    from runtime.pictures.pixels import Picture, on_white
+    from runtime.pictures.reading import read_picture
+    from sdk.media.picture_writer import picture_format, write_picture
     from sdk.sheets import preset_sheet
     from sdk.stylizer import Stylizer
 

@@ -55,7 +55,7 @@ def stylize(
     ] = None,
 ) -> None:
     """Paint a picture, a video or a folder of them."""
-    from runtime.media.pictures import check_input
+    from runtime.pictures.reading import check_input
     from sdk.jobs.files import stylize_file
 
     is_folder = os.path.isdir(source)  # noqa: PTH112 - Path.is_dir raises on names that are too long

@@ -7,9 +7,9 @@ from itertools import product
 import numpy as np
 
 from runtime.backends.cpu import cpu_session, graph_errors
-from runtime.console import notice
 from runtime.engine import Engine
-from runtime.pixel_arrays import Size, resized, scaled
+from runtime.errors import notice
+from runtime.pictures.arrays import Size, resized, scaled
 from runtime.signature import ATTENTION_OP
 from runtime.styles import Source, StyleEncoder, StyleLike
 from runtime.styles.description import Code

@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-from runtime.media.pixels import Picture, to_pil
+from runtime.pictures.pixels import Picture, to_pil
 from sdk.inspection.reading import Attention, Reading
 
 PANEL, PATCH, GAP, CAPTION, COLUMNS = 384, 87, 12, 24, 3

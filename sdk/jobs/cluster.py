@@ -14,8 +14,7 @@ from typing import Any
 from unittest.mock import patch
 from urllib.parse import urlsplit
 
-from runtime.console import needs_extra, notice
-from runtime.errors import DeviceError, ImpastoError, OutputError, SettingError
+from runtime.errors import DeviceError, ImpastoError, OutputError, SettingError, needs_extra, notice
 from sdk.jobs.ledger import LEDGER_NAME
 from sdk.jobs.tasks import Task, paint_task_remotely
 from sdk.stylizer import Stylizer

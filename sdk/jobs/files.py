@@ -11,18 +11,11 @@ import numpy as np
 from runtime.errors import InputError, SettingError
 from runtime.files import StrPath, check_output, checked_path
 from runtime.interrupts import held_interrupts, stop_if_interrupted
-from runtime.media.animation import ANIMATED_FORMATS, AnimationReader, write_animation
-from runtime.media.clips import Clip, ClipWriter, Frame, Span
-from runtime.media.pictures import (
-    PICTURE_FORMATS,
-    NotAPictureError,
-    has_more_frames,
-    open_picture,
-    picture_format,
-    read_picture,
-    write_picture,
-)
-from runtime.media.pipeline import read_ahead, write_behind
+from runtime.pictures.reading import NotAPictureError, has_more_frames, open_picture, read_picture
+from sdk.media.animation import ANIMATED_FORMATS, AnimationReader, write_animation
+from sdk.media.background import read_ahead, write_behind
+from sdk.media.clips import Clip, ClipWriter, Span, TimedPicture
+from sdk.media.picture_writer import PICTURE_FORMATS, picture_format, write_picture
 from sdk.stylizer import Stylizer
 
 Progress = Callable[[float, int], None]  # how much is done, of how much
@@ -74,7 +67,7 @@ def _open_clip(source: StrPath, target: StrPath, span: Span, gpu: int | None) ->
         with open_picture(source) as image:
             moves = image.format in ANIMATED_FORMATS and has_more_frames(image)
     except NotAPictureError:
-        from runtime.media.video_reader import VideoReader  # PyAV is slow to import, and pictures need none of it
+        from sdk.media.video_reader import VideoReader  # PyAV is slow to import, and pictures need none of it
 
         return VideoReader(source, span, gpu=gpu)
     kind = PICTURE_FORMATS.get(Path(target).suffix.lower())
@@ -87,8 +80,8 @@ def _open_writer(
     suffix = Path(target).suffix.lower()
     if suffix in (PICTURE_FORMATS if isinstance(clip, AnimationReader) else (".gif", ".webp")):
         return write_animation(target, clip, quality=quality)
-    from runtime.media.video_reader import VideoReader
-    from runtime.media.video_writer import write_video
+    from sdk.media.video_reader import VideoReader
+    from sdk.media.video_writer import write_video
 
     tracks_from = clip if isinstance(clip, VideoReader) else None
     return write_video(target, clip.width, clip.height, clip.rate, tracks_from=tracks_from, quality=quality, gpu=gpu)
@@ -103,9 +96,9 @@ def _stylize_picture(stylizer: Stylizer, source: StrPath, target: StrPath, quali
 
 def _stylize_clip(stylizer: Stylizer, clip: Clip, writer: ClipWriter, progress: Progress) -> None:
     """Decoding and encoding run on threads of their own, while this one paints."""
-    in_flight: deque[Frame] = deque()
+    in_flight: deque[TimedPicture] = deque()
 
-    def pixels(frames: Iterator[Frame]) -> Iterator[np.ndarray]:
+    def pixels(frames: Iterator[TimedPicture]) -> Iterator[np.ndarray]:
         for frame in frames:
             stop_if_interrupted()
             in_flight.append(frame)

@@ -11,11 +11,11 @@ from pathlib import Path
 
 from runtime.errors import InputError, OutputError
 from runtime.files import StrPath, checked_path
-from runtime.media.clips import Span
-from runtime.media.pictures import has_more_frames, open_picture
+from runtime.pictures.reading import has_more_frames, open_picture
 from sdk.jobs.files import Progress, check_quality
 from sdk.jobs.ledger import open_ledger
 from sdk.jobs.tasks import Task, is_video, list_folder, paint_task
+from sdk.media.clips import Span
 from sdk.stylizer import Stylizer
 
 # Pictures up to this size are painted several at a time, so that one's decoding overlaps another's painting.

@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from runtime.errors import DeviceError, ImpastoError, ImpastoWarning, InputError, SettingError
-from runtime.media.pictures import CAMERA_RAW_SUFFIXES, PICTURE_FORMATS
-from runtime.media.video_formats import VIDEO_FORMATS
+from runtime.pictures.reading import CAMERA_RAW_SUFFIXES
 from sdk.jobs.files import Progress, stylize_file
+from sdk.media.picture_writer import PICTURE_FORMATS
+from sdk.media.video_formats import VIDEO_FORMATS
 from sdk.stylizer import Stylizer
 
 # Kinds that are read but not written, and what they become. Raw files are listed so that they fail aloud.

@@ -10,15 +10,15 @@ import numpy as np
 from runtime.errors import SettingError
 from runtime.files import StrPath, check_output
 from runtime.interrupts import held_interrupts, stop_if_interrupted
-from runtime.media.camera import Camera, Shot, import_opencv
-from runtime.media.video_formats import video_format
-from runtime.media.virtual_camera import virtual_camera
-from runtime.media.window import Window
-from runtime.pixel_arrays import Size
+from runtime.pictures.arrays import Size
 from sdk.jobs.files import gpu_index
+from sdk.media.camera import Camera, Shot, import_opencv
+from sdk.media.video_formats import video_format
+from sdk.media.virtual_camera import virtual_camera
+from sdk.media.window import PreviewWindow
 from sdk.stylizer import Stylizer
-from sdk.webcam.controls import Controls
 from sdk.webcam.governor import Governor
+from sdk.webcam.keys import KeyActions
 from sdk.webcam.meter import Meter
 from sdk.webcam.recorder import Recorder
 
@@ -62,7 +62,7 @@ def run_webcam(
         check_output(record, inputs=[str(camera), *stylizer.files])
     meter = Meter()
     with ExitStack() as stack:
-        screen = stack.enter_context(Window(WINDOW_TITLE, meter.shown)) if window else None
+        screen = stack.enter_context(PreviewWindow(WINDOW_TITLE, meter.shown)) if window else None
         import_opencv()  # now, so that the first frame does not wait for it
         source = stack.enter_context(Camera(camera, size=size, loop=loop))
         shot = source.newest()
@@ -74,7 +74,7 @@ def run_webcam(
         stack.callback(recorder.stop)
         if record:
             recorder.start(Path(record))
-        controls = Controls(stylizer, recorder)
+        keys = KeyActions(stylizer, recorder)
         governor = Governor(full_size, stylizer.stroke, source.rate)
         stream = stack.enter_context(stylizer.stream())
 
@@ -84,7 +84,7 @@ def run_webcam(
                 started = time.perf_counter()
                 painted = _resized(stream.run(_resized(shot.bgr, governor.frame_size)), full_size)
                 if screen:
-                    _show(screen, shot, painted, controls, _headline(meter, governor, stylizer))
+                    _show(screen, shot, painted, keys, _headline(meter, governor, stylizer))
                 else:
                     meter.shown(shot.taken)
                 if send:
@@ -93,8 +93,8 @@ def run_webcam(
                 if adapt:
                     governor.observe(time.perf_counter() - started)
                 for key in screen.pressed_keys() if screen else ():
-                    controls.press(key, painted)
-                shot = None if controls.quitting else source.newest()
+                    keys.press(key, painted)
+                shot = None if keys.quitting else source.newest()
     return WebcamReport(meter.frames, *meter.read(seconds=4), governor.painting_size, recorder.saved)
 
 
@@ -106,11 +106,11 @@ def _headline(meter: Meter, governor: Governor, stylizer: Stylizer) -> str:
     return f"{fps:.0f} fps   {latency * 1000:.0f} ms   {device}   painting at {width}x{height}{lowered}"
 
 
-def _show(screen: Window, shot: Shot, painted: np.ndarray, controls: Controls, headline: str) -> None:
-    if controls.comparing:
+def _show(screen: PreviewWindow, shot: Shot, painted: np.ndarray, keys: KeyActions, headline: str) -> None:
+    if keys.comparing:
         middle = painted.shape[1] // 2
         painted = np.hstack([_resized(shot.bgr, painted.shape[:2])[:, :middle], painted[:, middle:]])
-    top, bottom = ([], []) if controls.text_hidden else ([headline, controls.status()], [controls.footer()])
+    top, bottom = ([], []) if keys.text_hidden else ([headline, keys.status()], [keys.footer()])
     screen.show(painted, top, bottom, shot.taken)
 
 

@@ -4,7 +4,7 @@ import math
 from statistics import median
 
 from runtime.painter.sizes import Stroke, painting_size
-from runtime.pixel_arrays import Size, scaled
+from runtime.pictures.arrays import Size, scaled
 
 # The steps down, as the heights of 16:9 pictures with as many pixels.
 _STEPS = (1440, 1080, 900, 720, 630, 540, 450, 405, 360, 315, 270, 225, 180, 135)

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import numpy as np
 
-from runtime.media.clips import Frame
-from runtime.media.pictures import write_picture
-from runtime.media.pipeline import write_behind
-from runtime.media.pixels import Picture
-from runtime.media.video_writer import write_video
+from runtime.pictures.pixels import Picture
+from sdk.media.background import write_behind
+from sdk.media.clips import TimedPicture
+from sdk.media.picture_writer import write_picture
+from sdk.media.video_writer import write_video
 
 
 class Recorder:
@@ -21,7 +21,7 @@ class Recorder:
         self._folder, self._gpu = folder, gpu
         self._rate = Fraction(rate).limit_denominator(1001)
         self._open = ExitStack()
-        self._write: Callable[[Frame], None] | None = None
+        self._write: Callable[[TimedPicture], None] | None = None
         self._started: float | None = None
         self.path: Path | None = None  # of the recording in progress
         self.saved: list[Path] = []
@@ -44,7 +44,7 @@ class Recorder:
             video = write_video(self.path, width, height, self._rate, gpu=self._gpu, live=True)
             self._write = self._open.enter_context(write_behind(self._open.enter_context(video).write))
             self._started = taken
-        self._write(Frame(Picture(bgr), Fraction(taken - self._started), 1 / self._rate))
+        self._write(TimedPicture(Picture(bgr), Fraction(taken - self._started), 1 / self._rate))
 
     def stop(self) -> None:
         """Finish the file. It is kept however the session ends, since a live moment cannot be painted again."""

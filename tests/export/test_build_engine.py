@@ -13,7 +13,7 @@ from export.build_engine import build_engine, main
 from export.check import check_engine
 from runtime.engine import Engine
 from runtime.errors import EngineError
-from runtime.probe_picture import probe_picture
+from runtime.pictures.probe import probe_picture
 from runtime.shipped import load_engine
 from tests.tiny_training import same_weights
 from training.checkpoint import load_checkpoint, model_of

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import pytest
 
-from runtime.console import plain_errors
+from runtime.command import plain_errors
 from runtime.interrupts import careful_interrupts, held_interrupts, stop_if_interrupted
 from tests.commands import wait_for
 

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 import sdk
-from runtime.pixel_arrays import LUMA
+from runtime.pictures.arrays import LUMA
 from tests.painting import BLUE, GREEN, RED, difference, noise, photo, stylizer
 from tests.toy_engine import toy_engine, write_toy_engine
 

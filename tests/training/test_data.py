@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from runtime.errors import TrainingError
-from runtime.probe_picture import probe_picture
+from runtime.pictures.probe import probe_picture
 from training.augment import cut, restyle
 from training.config import Crop, Data
 from training.data import Batches

@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from runtime.console import needs_extra, plain_errors
+from runtime.command import plain_errors
+from runtime.errors import needs_extra
 from runtime.files import cache_folder
 
 

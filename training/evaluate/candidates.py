@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from torch import Tensor
 
 from runtime.errors import InputError, SettingError
-from runtime.media.pictures import decoding
+from runtime.pictures.reading import decoding
 from runtime.styles.encoder import MAX_ASPECT
 from training.checkpoint import load_checkpoint
 from training.models.base import Code

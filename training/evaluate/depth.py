@@ -7,8 +7,7 @@ import onnxruntime as ort
 from huggingface_hub import hf_hub_download
 from PIL import Image
 
-from runtime.console import notice
-from runtime.errors import CheckpointError
+from runtime.errors import CheckpointError, notice
 from training.data import as_rgb, stack_images
 from training.models.autoencoder import normalise
 

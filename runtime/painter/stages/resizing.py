@@ -7,7 +7,7 @@ from runtime.graph_builder import Tensor
 from runtime.painter.graphs import Axes
 from runtime.painter.resampling import BLOCK, MAX_SHRINK, block_span
 from runtime.painter.stages.builder import ROUNDING, StageBuilder, mix_colors
-from runtime.pixel_arrays import LUMA
+from runtime.pictures.arrays import LUMA
 
 _SMALL = (1, "small_height", "small_width", 3)
 _SAMPLE_STEP = 4  # contrast is compared between pixels this far apart

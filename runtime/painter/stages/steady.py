@@ -13,7 +13,7 @@ from runtime.painter.graphs import Axes
 from runtime.painter.sizes import FLOW_CELL, TINT_CELL
 from runtime.painter.stages.builder import ROUNDING, StageBuilder
 from runtime.painter.stages.motion import Grid, blur, estimate_flow, halve, sample, slopes, stretch
-from runtime.pixel_arrays import LUMA
+from runtime.pictures.arrays import LUMA
 
 _PLANE = (1, 1, "height", "width")
 _PLANES = (1, 3, "height", "width")

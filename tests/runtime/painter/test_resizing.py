@@ -9,7 +9,7 @@ from PIL import Image
 from runtime.backends.cpu import CpuBackend
 from runtime.painter.easel import Easel
 from runtime.painter.large import TiledStages
-from runtime.pixel_arrays import LUMA
+from runtime.pictures.arrays import LUMA
 from tests.painting import difference, noise, photo, stylizer
 from tests.toy_engine import toy_engine
 

@@ -8,7 +8,7 @@ from skimage import data
 from runtime.backends.cpu import cpu_session
 from runtime.errors import EngineError
 from runtime.graph_builder import GraphBuilder
-from runtime.media.pictures import read_picture
+from runtime.pictures.reading import read_picture
 from runtime.plans.precision import gpu_model, to_fp16
 from runtime.plans.probe import psnr
 from runtime.shipped import engine_names, load_engine

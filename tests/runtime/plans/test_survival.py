@@ -15,10 +15,10 @@ from runtime.backends import open_backend
 from runtime.errors import DeviceError, EngineError, ImpastoWarning
 from runtime.files import cache_folder
 from runtime.painter.graphs import graphs_for
+from runtime.pictures.probe import probe_picture
 from runtime.plans import library
 from runtime.plans.embed import with_plans
 from runtime.plans.probe import psnr, rehearse
-from runtime.probe_picture import probe_picture
 from runtime.signature import CodeField
 from tests.runtime.backends.helpers import Inverter
 from tests.toy_engine import toy_engine

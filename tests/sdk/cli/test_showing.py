@@ -8,7 +8,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import sdk
-from runtime.probe_picture import probe_picture
+from runtime.pictures.probe import probe_picture
 from sdk import demo
 from sdk.cli import app
 from sdk.tuning import tune

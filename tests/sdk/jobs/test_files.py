@@ -6,7 +6,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 import sdk
-from runtime.media import animation
+from sdk.media import animation
 from tests.media_files import card, number_of, read_video, write_card, write_clip
 
 

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image, ImageGrab
 
 import sdk
-from runtime.media.video_writer import VideoWriter
-from sdk.webcam.controls import Controls
+from sdk.media.video_writer import VideoWriter
+from sdk.webcam.keys import KeyActions
 from tests.commands import IMPASTO, running, wait_for
 from tests.media_files import STYLE, card, read_video, write_clip
 from tests.toy_engine import toy_engine, write_toy_engine
@@ -40,8 +40,8 @@ def strike(key):
 @pytest.fixture
 def press(monkeypatch):
     """Strikes keys, each once the last was handled: OpenCV keeps only one, and a busy machine would lose some."""
-    handled, handle = queue.Queue(), Controls.press
-    monkeypatch.setattr(Controls, "press", lambda *args: handled.put(handle(*args)))
+    handled, handle = queue.Queue(), KeyActions.press
+    monkeypatch.setattr(KeyActions, "press", lambda *args: handled.put(handle(*args)))
 
     def press(*keys):
         for key in keys:
@@ -63,7 +63,7 @@ def greys_on_screen():
 @pytest.mark.usefixtures("_display")
 def test_every_key_works_in_a_real_window_with_pyav_loaded_first(stylizer, clip, press, tmp_path, monkeypatch):
     assert "av" in sys.modules
-    monkeypatch.setattr("sdk.webcam.controls.preset_names", lambda: [str(tmp_path / "red.png")])
+    monkeypatch.setattr("sdk.webcam.keys.preset_names", lambda: [str(tmp_path / "red.png")])
     Image.fromarray(STYLE).save(tmp_path / "red.png")
     blue = stylizer.fingerprint
     with ThreadPoolExecutor(1) as pool:

@@ -5,9 +5,10 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps
 
 from runtime.errors import ImpastoWarning, InputError, OutputError
-from runtime.media import pixels
-from runtime.media.pictures import PICTURE_FORMATS, picture_from_pil, read_picture, write_picture
-from runtime.media.pixels import Picture
+from runtime.pictures import pixels
+from runtime.pictures.pixels import Picture
+from runtime.pictures.reading import picture_from_pil, read_picture
+from sdk.media.picture_writer import PICTURE_FORMATS, write_picture
 from tests.media_files import card, corner_error, write_card
 
 pytestmark = pytest.mark.filterwarnings("error::runtime.errors.ImpastoWarning")

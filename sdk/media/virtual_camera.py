@@ -5,8 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 
-from runtime.console import needs_extra
-from runtime.errors import CameraError
+from runtime.errors import CameraError, needs_extra
 
 
 @contextmanager

@@ -6,13 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from runtime.errors import ImpastoError, ImpastoWarning, MissingExtraError
+from runtime.errors import ImpastoError, ImpastoWarning
 from runtime.interrupts import careful_interrupts
-
-
-def notice(message: str) -> None:
-    """Tell the user that the job goes on, but not quite as asked."""
-    warnings.warn(message, ImpastoWarning, stacklevel=3)
 
 
 @contextmanager
@@ -35,15 +30,3 @@ def plain_errors() -> Iterator[None]:
         except KeyboardInterrupt:
             print("Interrupted.", file=sys.stderr)
             sys.exit(130)
-
-
-@contextmanager
-def needs_extra(extra: str, purpose: str) -> Iterator[None]:
-    """Around an optional import: turn a missing package into the command that installs it."""
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise MissingExtraError(
-            f"{purpose} needs {error.name}, which is not installed. "
-            f"Run `pip install '.[{extra}]'` in the Impasto checkout."
-        ) from error

@@ -8,13 +8,12 @@ from fractions import Fraction
 import av
 from av.codec.hwaccel import HWAccel
 
-from runtime.console import notice
-from runtime.errors import InputError
+from runtime.errors import InputError, notice
 from runtime.files import StrPath
-from runtime.media import containers
-from runtime.media.clips import Frame, Span, Timeline
-from runtime.media.display import Display
-from runtime.media.pictures import check_input
+from runtime.pictures.reading import check_input
+from sdk.media import containers
+from sdk.media.clips import Span, TimedPicture, Timeline
+from sdk.media.frame_converter import FrameConverter
 
 MAX_VIDEO_SIDE = 8192
 # Sound that leads the picture by less than this is its codec's warm-up, not part of the clip.
@@ -39,15 +38,15 @@ class VideoReader:
                     first = self._open(HWAccel("cuda", str(gpu)))
             frame, time, _ = first = first or self._open(None)
         self._decoded = itertools.chain([first], self._decoded_after_first)
-        self._display = Display(frame, self._stream.sample_aspect_ratio or Fraction(1), quick=quick)
-        self.width, self.height = self._display.width, self._display.height
+        self._converter = FrameConverter(frame, self._stream.sample_aspect_ratio or Fraction(1), quick=quick)
+        self.width, self.height = self._converter.width, self._converter.height
         # The source's time that becomes the output's zero: the first frame's, unless that is far from the start.
         leeway = 1 / self.rate / 2 if span.start else _PRIMING
         self.origin = time if abs(time - self._start) <= leeway else self._start
         if any(part.is_alpha for part in frame.format.components) and not frame.format.has_palette:
             notice(f"{path} has an alpha channel, which is not kept in video.")
 
-    def frames(self) -> Generator[Frame]:
+    def frames(self) -> Generator[TimedPicture]:
         limit = self.span.length
         with self._reading():
             for index, (frame, source_time, duration) in enumerate(self._decoded):
@@ -56,8 +55,8 @@ class VideoReader:
                     break
                 end = min(time + duration, max(limit, time + 1 / self.rate))
                 time = max(time, Fraction(0))
-                yield from self._display.show(frame, time, end - time)
-            yield from self._display.flush()
+                yield from self._converter.convert(frame, time, end - time)
+            yield from self._converter.flush()
         if self._damaged:
             notice(f"{self.path} is damaged: {self._damaged} frames could not be decoded and are left out.")
 

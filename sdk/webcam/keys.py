@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from runtime.errors import OutputError, StyleError
-from runtime.media.window import CLOSED
 from runtime.shipped import preset_names
+from sdk.media.window import CLOSED
 from sdk.stylizer import Stylizer
 from sdk.webcam.recorder import Recorder
 
@@ -15,7 +15,7 @@ _HELP = "N/P style   +/- strength   K keep colours   C compare   S snapshot   R 
 _MESSAGE_SECONDS = 3
 
 
-class Controls:
+class KeyActions:
     def __init__(self, stylizer: Stylizer, recorder: Recorder) -> None:
         self._stylizer, self._recorder = stylizer, recorder
         self._styles: list[tuple[str, Any]] = [("your style", stylizer.style)]

@@ -10,16 +10,15 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 from av.video.stream import VideoStream
 
-from runtime.console import notice
-from runtime.errors import OutputError
+from runtime.errors import OutputError, notice
 from runtime.files import StrPath, atomic_output
-from runtime.media.clips import Frame
-from runtime.media.containers import local_url, open_container
-from runtime.media.display import EXACT_SCALING, scaler_threads
-from runtime.media.pixels import on_white
-from runtime.media.tracks import Tracks
-from runtime.media.video_formats import choose_encoder, video_format
-from runtime.media.video_reader import VideoReader
+from runtime.pictures.pixels import on_white
+from sdk.media.clips import TimedPicture
+from sdk.media.containers import local_url, open_container
+from sdk.media.frame_converter import EXACT_SCALING, scaler_threads
+from sdk.media.tracks import Tracks
+from sdk.media.video_formats import choose_encoder, video_format
+from sdk.media.video_reader import VideoReader
 
 _BT709_MATRIX = 1
 # Divisible by every common frame period, 30000/1001 included.
@@ -36,7 +35,7 @@ class VideoWriter:
         self._last_pts = -1
         self._durations: dict[int | None, int] = {}  # by pts; not every encoder passes them on
 
-    def write(self, frame: Frame) -> None:
+    def write(self, frame: TimedPicture) -> None:
         bgr = on_white(frame.picture).bgr
         missing_rows, missing_columns = self._stream.height - bgr.shape[0], self._stream.width - bgr.shape[1]
         if missing_rows or missing_columns:

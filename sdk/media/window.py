@@ -25,7 +25,7 @@ from runtime.errors import CameraError
 CLOSED = "\x1b"  # closing the window reads as Escape
 
 
-class Window:
+class PreviewWindow:
     """`on_shown` is told, on another thread, the `stamp` of each frame as it reaches the screen."""
 
     def __init__(self, title: str, on_shown: Callable[[float], None]) -> None:

@@ -6,13 +6,13 @@ from fractions import Fraction
 from typing import Protocol
 
 from runtime.errors import SettingError
-from runtime.media.pixels import Picture
+from runtime.pictures.pixels import Picture
 
 _FOR_EVER = 10**9  # seconds
 
 
 @dataclass(frozen=True)
-class Frame:
+class TimedPicture:
     picture: Picture
     time: Fraction  # seconds from the start of the output
     duration: Fraction
@@ -53,14 +53,14 @@ class Clip(Protocol):
     frame_count: int  # may be off by a few
     plays: int  # how often an animation of it should play; 0 is for ever
 
-    def frames(self) -> Generator[Frame]:
+    def frames(self) -> Generator[TimedPicture]:
         """Every frame of the span, upright and of one size. Call it once."""
 
     def close(self) -> None: ...
 
 
 class ClipWriter(Protocol):
-    def write(self, frame: Frame) -> None: ...
+    def write(self, frame: TimedPicture) -> None: ...
 
 
 class Timeline:

@@ -13,7 +13,7 @@ from av.video.stream import VideoStream
 
 from runtime.errors import InputError
 from runtime.files import StrPath
-from runtime.media.clips import Span
+from sdk.media.clips import Span
 
 # FFmpeg would also open playlists, which name other files and hosts, and would draw a text file as a video.
 # Sound formats are here so that they can be refused for the right reason.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
-from runtime.console import notice
+from runtime.errors import notice
 
 # Pictures are converted a band at a time, so that a huge one is never held in a third copy.
 _BAND_PIXELS = 1 << 21

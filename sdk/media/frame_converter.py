@@ -9,10 +9,10 @@ import numpy as np
 from av.filter import Graph
 from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
 
-from runtime.media.clips import Frame
-from runtime.media.pictures import picture_from_pil
-from runtime.media.pixels import Picture
-from runtime.media.tone import srgb_table
+from runtime.pictures.pixels import Picture
+from runtime.pictures.reading import picture_from_pil
+from sdk.media.clips import TimedPicture
+from sdk.media.tone import srgb_table
 
 # The scaler's quick paths round down, which darkens a round trip by up to 3 levels, and leave chroma in blocks.
 EXACT_SCALING = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
@@ -21,7 +21,7 @@ _UNSPECIFIED_MATRIX = 2
 Filters = list[tuple[str, str | None]]
 
 
-class Display:
+class FrameConverter:
     """Takes its size and orientation from a stream's first frame."""
 
     def __init__(self, first: av.VideoFrame, pixel_aspect: Fraction, *, quick: bool = False) -> None:
@@ -39,19 +39,19 @@ class Display:
         self._graph: Graph | None = None
         self._timings: deque[tuple[Fraction, Fraction]] = deque()  # the deinterlacer holds a frame back
 
-    def show(self, frame: av.VideoFrame, time: Fraction, duration: Fraction) -> Iterator[Frame]:
+    def convert(self, frame: av.VideoFrame, time: Fraction, duration: Fraction) -> Iterator[TimedPicture]:
         self._interlaced |= frame.interlaced_frame and min(frame.width, frame.height) >= 16
         layout = (frame.width, frame.height, frame.format.name, self._interlaced)
         if layout != self._layout:
             yield from self.flush()
             self._layout, self._graph = layout, self._build_graph(frame)
         if self._graph is None:
-            yield Frame(self._to_picture(frame), time, duration)
+            yield TimedPicture(self._to_picture(frame), time, duration)
         else:
             self._timings.append((time, duration))
             yield from self._filter(self._graph, frame)
 
-    def flush(self) -> Iterator[Frame]:
+    def flush(self) -> Iterator[TimedPicture]:
         graph, self._graph = self._graph, None
         if graph is not None:
             yield from self._filter(graph, None)
@@ -70,7 +70,7 @@ class Display:
         graph.link_nodes(source, *steps, graph.add("buffersink")).configure()
         return graph
 
-    def _filter(self, graph: Graph, frame: av.VideoFrame | None) -> Iterator[Frame]:
+    def _filter(self, graph: Graph, frame: av.VideoFrame | None) -> Iterator[TimedPicture]:
         graph.push(frame)
         while self._timings:
             try:
@@ -78,7 +78,7 @@ class Display:
             except (BlockingIOError, EOFError):
                 return
             assert isinstance(filtered, av.VideoFrame)
-            yield Frame(self._to_picture(filtered), *self._timings.popleft())
+            yield TimedPicture(self._to_picture(filtered), *self._timings.popleft())
 
     def _to_picture(self, frame: av.VideoFrame) -> Picture:
         width, height = self._fitted_size(frame)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import ImageGrab
 
-from runtime.media.window import Window
+from sdk.media.window import PreviewWindow
 from tests.commands import wait_for
 
 pytestmark = pytest.mark.usefixtures("_display")
@@ -15,7 +15,7 @@ def show_a_frame(red):
         window.show(np.full((240, 320, 3), (200, 0, red), np.uint8), [], [], 0)
         return ImageGrab.grab().getpixel((160, 120))[:3] == (red, 0, 200)
 
-    with Window("Impasto", lambda stamp: None) as window:
+    with PreviewWindow("Impasto", lambda stamp: None) as window:
         wait_for(appears)
 
 

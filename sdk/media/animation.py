@@ -9,9 +9,10 @@ from PIL import Image
 
 from runtime.errors import InputError, OutputError
 from runtime.files import StrPath, atomic_output
-from runtime.media.clips import Clip, Frame, Span
-from runtime.media.pictures import PictureFormat, decoding, encoding, open_picture, picture_format, picture_from_pil
-from runtime.media.pixels import Picture, to_pil
+from runtime.pictures.pixels import Picture, to_pil
+from runtime.pictures.reading import decoding, open_picture, picture_from_pil
+from sdk.media.clips import Clip, Span, TimedPicture
+from sdk.media.picture_writer import PictureFormat, encoding, picture_format
 
 ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
 # Pillow holds all of an animation's frames until it is saved.
@@ -36,11 +37,11 @@ class AnimationReader:
         loop = image.info.get("loop", None if image.format == "GIF" else 0)
         self.plays: int = 1 if loop is None else loop + 1 if loop and image.format == "GIF" else loop
 
-    def frames(self) -> Generator[Frame]:
+    def frames(self) -> Generator[TimedPicture]:
         origin = None
         for time, delay in self._seek_through_span(self._image):
             origin = time if origin is None else origin
-            yield Frame(picture_from_pil(self._image), time - origin, delay)
+            yield TimedPicture(picture_from_pil(self._image), time - origin, delay)
         if origin is None:
             raise InputError(f"{self._path} ends before {self._span.start:g} s. Choose an earlier start.")
 
@@ -74,7 +75,7 @@ class AnimationWriter:
         self.delays: list[int] = []  # milliseconds
         self.transparent = False
 
-    def write(self, frame: Frame) -> None:
+    def write(self, frame: TimedPicture) -> None:
         # Rounding the times, not the delays, keeps the errors from adding up.
         unit = 10 if self._is_gif else 1
         start, end = (round(time * 1000 / unit) * unit for time in (frame.time, frame.time + frame.duration))

@@ -8,7 +8,7 @@ import pytest
 
 from runtime.errors import CameraError, InputError
 from runtime.interrupts import held_interrupts
-from runtime.media.camera import Camera, import_opencv
+from sdk.media.camera import Camera, import_opencv
 from tests.commands import wait_for
 from tests.media_files import card, number_of, write_clip
 

@@ -9,11 +9,11 @@ from av.audio.stream import AudioStream
 from av.container import InputContainer, OutputContainer
 from av.stream import Discard, Stream
 
-from runtime.console import notice
-from runtime.media import containers
-from runtime.media.clips import Timeline
-from runtime.media.video_formats import VideoFormat
-from runtime.media.video_reader import VideoReader
+from runtime.errors import notice
+from sdk.media import containers
+from sdk.media.clips import Timeline
+from sdk.media.video_formats import VideoFormat
+from sdk.media.video_reader import VideoReader
 
 # Not the place of recording, which a painted clip should not give away; nor statistics, which no longer hold.
 _KEPT_TAGS = ("title", "language", "creation_time", "filename", "mimetype")

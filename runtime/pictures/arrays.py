@@ -6,8 +6,8 @@ import numpy as np
 from PIL import Image
 
 from runtime.errors import InputError
-from runtime.media.pictures import check_size
-from runtime.media.pixels import Picture
+from runtime.pictures.pixels import Picture
+from runtime.pictures.reading import check_size
 
 Size = tuple[int, int]  # height, width
 LUMA = np.array([0.114, 0.587, 0.299], np.float32)  # of blue, green and red

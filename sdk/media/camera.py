@@ -84,7 +84,7 @@ class Camera:
             self._changed.notify()
 
     def _play(self, path: str, loop: bool) -> Generator[np.ndarray]:
-        from runtime.media.video_reader import VideoReader
+        from sdk.media.video_reader import VideoReader
 
         while True:
             with closing(VideoReader(path, quick=True)) as video:

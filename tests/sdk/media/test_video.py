@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runtime.errors import ImpastoWarning, InputError
-from runtime.media.clips import Frame, Span, Timeline
-from runtime.media.pixels import Picture
-from runtime.media.video_formats import VIDEO_FORMATS
-from runtime.media.video_reader import VideoReader
-from runtime.media.video_writer import write_video
+from runtime.pictures.pixels import Picture
+from sdk.media.clips import Span, TimedPicture, Timeline
+from sdk.media.video_formats import VIDEO_FORMATS
+from sdk.media.video_reader import VideoReader
+from sdk.media.video_writer import write_video
 from tests.media_files import card, corner_error, number_of, read_video, sound_onsets, sound_packets, write_clip
 
 pytestmark = pytest.mark.filterwarnings("error::runtime.errors.ImpastoWarning")
@@ -110,7 +110,7 @@ def test_a_variable_rate_keeps_every_time_and_the_whole_length(tmp_path, seed):
     times = np.cumsum([0, *durations])
     with write_video(tmp_path / "a.mp4", 64, 48, Fraction(50)) as writer:
         for time, duration in zip(times, durations, strict=False):
-            writer.write(Frame(Picture(card()), Fraction(time), duration))
+            writer.write(TimedPicture(Picture(card()), Fraction(time), duration))
     video = copy(tmp_path / "a.mp4", tmp_path / "b.mp4")
     assert [*video.times, video.seconds] == pytest.approx(times.astype(float))
 

@@ -3,7 +3,7 @@ import threading
 
 import pytest
 
-from runtime.media.pipeline import QUEUE_DEPTH, read_ahead, write_behind
+from sdk.media.background import QUEUE_DEPTH, read_ahead, write_behind
 
 
 def test_items_keep_their_order_and_few_are_in_flight():

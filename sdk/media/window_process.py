@@ -1,4 +1,4 @@
-"""The program behind `Window`. It reads a line of JSON a frame, and answers "shown STAMP" and "key CODE"."""
+"""The program behind `PreviewWindow`. It reads a line of JSON a frame, and answers "shown STAMP" and "key CODE"."""
 
 import ctypes
 import json

@@ -1,1 +1,0 @@
-"""Pictures, videos and cameras as upright sRGB frames, and back."""

@@ -1,0 +1,1 @@
+"""Still pictures as upright sRGB arrays: what painting, styles and training all need."""
