@@ -1,9 +1,11 @@
 """Every failure that a user can cause. A message names the cause and the cure."""
 
+import errno
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Protocol
+from typing import Any, Protocol
 
 
 class ImpastoError(Exception):
@@ -50,8 +52,14 @@ class MissingExtraError(ImpastoError):
     """A feature needs an optional package that is not installed."""
 
 
+class OutOfMemoryError(ImpastoError, MemoryError):
+    """The machine has too little free memory for the work."""
+
+
 class Cancelled(ImpastoError):
     """The caller's `cancel` was set, and the work stopped."""
+
+    report: Any = None  # of a folder job or a webcam session: what was finished by then
 
 
 class ImpastoWarning(UserWarning):
@@ -82,8 +90,26 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
     except ModuleNotFoundError as error:
         raise MissingExtraError(
             f"{purpose} needs {error.name}, which is not installed. "
-            f"Run `pip install '.[{extra}]'` in the Impasto checkout."
+            f'Run `pip install ".[{extra}]"` in the Impasto checkout.'
         ) from error
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """Each library has its own way to say so."""
+    said = r"out of memory|(can.?t|cannot|failed to) (allocate|map segment|start new thread)|bad_alloc"
+    known = isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM
+    return known or bool(re.search(said, str(error), re.IGNORECASE))
+
+
+@contextmanager
+def memory_errors(purpose: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, ImpastoError) or not is_out_of_memory(error):
+            raise
+        cure = "Close other programs, or use a smaller picture"
+        raise OutOfMemoryError(f"There is not enough memory {purpose}. {cure}.") from error
 
 
 def gist(cause: BaseException) -> str:

@@ -18,6 +18,7 @@ from runtime.errors import (
     ImpastoWarning,
     InputError,
     MissingExtraError,
+    OutOfMemoryError,
     OutputError,
     SettingError,
     StyleError,
@@ -31,6 +32,8 @@ if TYPE_CHECKING:
     from sdk.stream import Stream
     from sdk.stylizer import Stylizer
     from sdk.webcam.app import run_webcam
+
+__version__ = "0.2.0"
 
 # Imported on first use, so that `import sdk` and `impasto --help` stay quick.
 _HOMES = {
@@ -48,8 +51,8 @@ _HOMES = {
 
 __all__ = [
     "Blend", "CameraError", "Cancelled", "CheckpointError", "DeviceError", "EngineError", "FolderReport",
-    "ImpastoError", "ImpastoWarning", "InputError", "MissingExtraError", "OutputError", "Palette", "Regions",
-    "SettingError", "Stream", "Style", "StyleError", "Stylizer", "TrainingError", "presets", "run_webcam",
+    "ImpastoError", "ImpastoWarning", "InputError", "MissingExtraError", "OutOfMemoryError", "OutputError", "Palette",
+    "Regions", "SettingError", "Stream", "Style", "StyleError", "Stylizer", "TrainingError", "presets", "run_webcam",
     "stylize_file", "stylize_folder",
 ]  # fmt: skip
 

@@ -6,14 +6,16 @@ import sys
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping
+from contextlib import closing
 from dataclasses import dataclass
+from fractions import Fraction
 from importlib import metadata
 from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Literal
 
-from runtime.errors import DeviceError, ImpastoError
-from runtime.files import cache_folder
+from runtime.errors import DeviceError, ImpastoError, gist
+from runtime.files import cache_folder, scratch_folder
 
 OUR_PACKAGES = ("sdk", "runtime", "export", "training")
 OUR_ROOT = Path(__file__).resolve().parents[1]
@@ -36,7 +38,7 @@ class Finding:
 
 def examine() -> list[Finding]:
     providers = metadata.packages_distributions()
-    findings = [*_packages(providers), _onnxruntime(), *_hidden_modules(providers), _cache()]
+    findings = [*_packages(providers), _onnxruntime(), *_hidden_modules(providers), _cache(), _video()]
     try:
         return [*findings, *_devices()]
     except (ImportError, AttributeError) as error:  # the findings above say which package is to blame
@@ -61,7 +63,7 @@ def _packages(providers: Mapping[str, list[str]]) -> Iterator[Finding]:
         if names := sorted(set(providers.get(module, [module] if _version(module) else ()))):
             yield Finding(module, "ok", ", ".join(f"{name} {_version(name)}" for name in names))
         else:
-            yield Finding(module, "note", f"Not installed. For {purpose}, run `pip install '.[{extra}]'`.")
+            yield Finding(module, "note", f'Not installed. For {purpose}, run `pip install ".[{extra}]"`.')
 
 
 def _onnxruntime() -> Finding:
@@ -108,6 +110,33 @@ def _cache() -> Finding:
             "cache", "problem", f"Cannot write to {folder} ({error.strerror}). Set IMPASTO_CACHE to another."
         )
     return Finding("cache", "ok", os.fspath(folder))
+
+
+def _video() -> Finding:
+    """Only using them shows that PyAV, FFmpeg and the engine work together."""
+    try:
+        import sdk
+        from runtime.pictures.pixels import Picture
+        from runtime.pictures.probe import probe_picture
+        from sdk.media.clips import TimedPicture
+        from sdk.media.video_reader import VideoReader
+        from sdk.media.video_writer import write_video
+
+        bgr, rate = probe_picture(64, 96), Fraction(24)
+        with scratch_folder() as folder, sdk.Stylizer(style=sdk.presets()[0], device="cpu") as stylizer:
+            with write_video(folder / "a.mp4", 96, 64, rate) as writer:
+                for index in range(3):
+                    writer.write(TimedPicture(Picture(bgr), index / rate, 1 / rate))
+            with closing(VideoReader(sdk.stylize_file(stylizer, folder / "a.mp4", folder / "b.mp4"))) as clip:
+                changes = [abs(frame.picture.bgr - bgr.astype(int)).mean() for frame in clip.frames()]
+        if len(changes) == 3 and min(changes) > 10:
+            return Finding("video", "ok", "Wrote, painted and read a small clip.")
+        cause = f"{len(changes)} of 3 frames came back, or they were not painted"
+    except Exception as error:  # a library that does not suit us can fail in any way
+        cause = gist(error)
+    return Finding(
+        "video", "problem", f"A small clip could not be painted ({cause}). Install Impasto in a new environment."
+    )
 
 
 def _devices() -> Iterator[Finding]:

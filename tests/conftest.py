@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+import runtime  # noqa: F401 - turns off ONNX Runtime's telemetry before a test can import it
 from tests.commands import virtual_display
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import sdk
 from tests.media_files import read_video, write_card, write_clip
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -41,6 +42,27 @@ print(events, sorted({{"torch", "cv2", "huggingface_hub", "training", "export"}}
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[] []"
 
 
+def test_a_job_leaves_no_trace_and_a_forked_child_that_painted_can_exit(tmp_path):
+    script = """
+import os, signal, sys, numpy, sdk
+assert os.environ["ORT_DISABLE_TELEMETRY"] == "1" and "onnxruntime" not in sys.modules
+sdk.stylize_file(stylizer := sdk.Stylizer(style="udnie", device="cpu", threads=1), "in.mp4", "out.mp4")
+if not os.fork():
+    signal.alarm(60)
+    stylizer.run(numpy.zeros((40, 50, 3), "uint8")), stylizer.close(), sys.exit()
+sys.exit(os.wait()[1])
+"""
+    write_clip(tmp_path / "in.mp4", 2)
+    bare = {
+        "HOME": str(tmp_path),
+        "TMPDIR": str(tmp_path),
+        "PYTHONPATH": str(ROOT),
+        "IMPASTO_CACHE": os.environ["IMPASTO_CACHE"],
+    }
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=tmp_path, env=bare)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.mp4", "out.mp4"]
+
+
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
@@ -52,6 +74,7 @@ def test_the_wheel_holds_the_models_and_is_under_25_mb(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     assert {f"sdk/models/{name}.engine" for name in ("live", "aespa", "tfpac")} <= set(names)
     assert sum(name.startswith("sdk/presets/") for name in names) == 10
+    assert wheel.name.startswith(f"impasto-{sdk.__version__}-")
     assert "training/configs/live.toml" in names
     assert wheel.stat().st_size < 25e6
 

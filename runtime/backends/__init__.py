@@ -79,5 +79,5 @@ def _open_gpu(engine: Engine, index: int, backend: str) -> Backend:
             notice(f"Using {name}, the next best choice. {' '.join(reasons)}")
         return opened
     raise DeviceError(
-        " ".join(reasons) or "TensorRT is not installed. Run `pip install '.[tensorrt]'` in the checkout."
+        " ".join(reasons) or 'TensorRT is not installed. Run `pip install ".[tensorrt]"` in the checkout.'
     )

@@ -94,6 +94,6 @@ def _open_session(device: Device, model: bytes) -> Any:
         raise UnusableProgramError(f"ONNX Runtime cannot load it ({error})") from error
     if session.get_providers()[0] != PROVIDER:  # it falls back to the CPU without raising
         raise DeviceError(
-            "ONNX Runtime cannot load CUDA and cuDNN. Run `pip install '.[cuda]'` in the Impasto checkout."
+            'ONNX Runtime cannot load CUDA and cuDNN. Run `pip install ".[cuda]"` in the Impasto checkout.'
         )
     return session

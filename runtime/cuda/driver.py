@@ -10,7 +10,7 @@ from runtime.errors import DeviceError
 
 LEAST_DRIVER = 13000  # CUDA 13.0, as the driver counts
 UPDATE_DRIVER = "Install NVIDIA driver 580 or later from https://www.nvidia.com/drivers, then restart."
-INSTALL_GPU_SUPPORT = "Run `pip install '.[tensorrt]'` (or '.[rtx]', or '.[cuda]') in the Impasto checkout."
+INSTALL_GPU_SUPPORT = 'Run `pip install ".[tensorrt]"` (or ".[rtx]", or ".[cuda]") in the Impasto checkout.'
 
 _NOTHING_TO_DRIVE = (34, 100)  # CUDA_ERROR_STUB_LIBRARY and CUDA_ERROR_NO_DEVICE
 _CURES = {

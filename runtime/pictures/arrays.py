@@ -7,10 +7,19 @@ from PIL import Image
 
 from runtime.errors import InputError
 from runtime.pictures.pixels import Picture
-from runtime.pictures.reading import check_size
 
+MAX_PIXELS = 300_000_000
 Size = tuple[int, int]  # height, width
 LUMA = np.array([0.114, 0.587, 0.299], np.float32)  # of blue, green and red
+
+
+def check_size(name: str, width: int, height: int) -> None:
+    if not width * height:
+        raise InputError(f"{name} has no pixels ({width}x{height}).")
+    if width * height > MAX_PIXELS:
+        raise InputError(
+            f"{name} is too large: {width}x{height}, and the limit is {MAX_PIXELS // 10**6} megapixels. Scale it down."
+        )
 
 
 def check_pixels(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:

@@ -1,16 +1,18 @@
-"""From any PIL image to what the painter takes: upright, 8-bit, sRGB, with transparency set aside."""
+"""From any decoded picture to what the painter takes: upright, 8-bit, sRGB, with transparency set aside."""
 
-import io
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageCms
 
 from runtime.errors import notice
+from runtime.pictures.color import Colors, ColorSpace, Tags, stated_colors
 
 # Pictures are converted a band at a time, so that a huge one is never held in a third copy.
 _BAND_PIXELS = 1 << 21
+_FINE_TABLE = ImageCms.Flags.HIGHRESPRECALC.value
 
 # For each EXIF orientation, the view of the upright array that is laid out like the stored one.
 _AS_STORED: dict[int, Callable[[np.ndarray], np.ndarray]] = {
@@ -30,33 +32,46 @@ class Picture:
     bgr: np.ndarray  # [H, W, 3] uint8, sRGB, upright
     alpha: np.ndarray | None = None  # [H, W] uint8
     dpi: tuple[float, float] | None = None
+    tags: Tags = field(default_factory=dict)  # all that its file said, the place too
 
 
-def to_picture(image: Image.Image) -> Picture:
-    """Convert a loaded image of any mode, orientation and colour profile."""
-    orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-    if orientation not in _AS_STORED:
-        orientation = 1
+@dataclass(frozen=True)
+class Samples:
+    """Pixels that a PIL image cannot hold."""
+
+    values: np.ndarray  # [H, W, C]: the mode's channels, and alpha if there is one more
+    mode: str  # "L", "RGB", "CMYK" or "LAB"
+    white: float
+    premultiplied: bool = False
+
+
+def to_picture(decoded: Image.Image | Samples, tags: Tags, name: str) -> Picture:
+    orientation = next((number for number in _AS_STORED if number == tags.get(ExifTags.Base.Orientation)), 1)
     as_stored = _AS_STORED[orientation]
-    shape = image.size if orientation > 4 else image.size[::-1]
-    bgr = np.empty((*shape, 3), np.uint8)
-    alpha = np.empty(shape, np.uint8) if image.has_transparency_data else None
-    white = _white_level(image)
-    to_srgb = _profile_transform(image)
-    for rows in _bands(image.height, image.width):
-        band = image.crop((0, rows.start, image.width, rows.stop))
+    if isinstance(decoded, Samples):
+        height, width, channels = decoded.values.shape
+        transparent = channels > Image.getmodebands(decoded.mode)
+    else:
+        (width, height), transparent = decoded.size, decoded.has_transparency_data
+    mode = "CMYK" if decoded.mode == "CMYK" else "L" if Image.getmodebase(decoded.mode) == "L" else "RGB"
+    try:
+        colors = None if decoded.mode == "LAB" else stated_colors(tags, mode)
+    except (OSError, ImageCms.PyCMSError):
+        notice(f"{name} has a damaged colour profile; reading it as sRGB.")
+        colors = None
+    shape = (width, height) if orientation > 4 else (height, width)
+    bgr, alpha = np.empty((*shape, 3), np.uint8), np.empty(shape, np.uint8) if transparent else None
+    for rows in _bands(height, width):
+        if isinstance(decoded, Samples):
+            rgb, opacity = _deep_band(replace(decoded, values=decoded.values[rows]), colors)
+        else:
+            rgb, opacity = _band(decoded.crop((0, rows.start, width, rows.stop)), colors)
+        as_stored(bgr)[rows] = np.frombuffer(rgb.tobytes("raw", "BGR"), np.uint8).reshape(-1, width, 3)
         if alpha is not None:
-            band = band.convert({"RGBa": "RGBA", "La": "LA"}.get(band.mode, band.mode))
-            as_stored(alpha)[rows] = np.asarray(band.convert("RGBA").getchannel("A"))
-            band.info.pop("transparency", None)
-        if white:
-            levels = np.nan_to_num(np.asarray(band, np.float32)) * (255 / white)
-            band = Image.fromarray(levels.clip(0, 255).round().astype(np.uint8))
-        band = to_srgb.apply(band.convert(to_srgb.input_mode)) if to_srgb else band.convert("RGB")
-        as_stored(bgr)[rows] = np.frombuffer(band.tobytes("raw", "BGR"), np.uint8).reshape(-1, image.width, 3)
+            as_stored(alpha)[rows] = opacity
     if alpha is not None:
         fill_hidden_colors(bgr, alpha)
-    return Picture(bgr, alpha, _dpi(image, turned=orientation > 4))
+    return Picture(bgr, alpha, _dpi(tags, turned=orientation > 4), tags)
 
 
 def to_pil(picture: Picture) -> Image.Image:
@@ -76,7 +91,7 @@ def on_white(picture: Picture) -> Picture:
     for rows in _bands(*picture.alpha.shape):
         ink = (255 - picture.bgr[rows]) * picture.alpha[rows, :, None].astype(np.uint16)
         bgr[rows] = 255 - (ink + 127) // 255
-    return Picture(bgr, None, picture.dpi)
+    return replace(picture, bgr=bgr, alpha=None)
 
 
 def fill_hidden_colors(bgr: np.ndarray, alpha: np.ndarray) -> None:
@@ -108,37 +123,44 @@ def _bands(height: int, width: int) -> Iterator[slice]:
     return (slice(top, min(top + rows, height)) for top in range(0, height, rows))
 
 
-def _white_level(image: Image.Image) -> float | None:
-    """The value that means white in a deep grey image, which Pillow would clip to 255 instead of scaling."""
-    if image.mode.startswith("I;16"):
-        return 65535
-    if image.mode in ("I", "F"):
-        brightest = image.getextrema()[1]
-        assert not isinstance(brightest, tuple)
-        # Floating-point highlights may overshoot 1 a little.
-        return 1 if image.mode == "F" and brightest < 16 else 255 if brightest <= 255 else max(brightest, 65535)
-    return None
+def _band(band: Image.Image, colors: Colors) -> tuple[Image.Image, np.ndarray | None]:
+    alpha = None
+    if band.has_transparency_data:
+        band = band.convert({"RGBa": "RGBA", "La": "LA"}.get(band.mode, band.mode))
+        alpha = np.asarray(band.convert("RGBA").getchannel("A"))
+        band.info.pop("transparency", None)
+    if isinstance(colors, ColorSpace):
+        return Image.fromarray(_bytes(colors.to_srgb(np.asarray(band.convert("RGB")) / np.float32(255)))), alpha
+    return colors.to_srgb.apply(band.convert(colors.to_srgb.input_mode)) if colors else band.convert("RGB"), alpha
 
 
-def _profile_transform(image: Image.Image) -> ImageCms.ImageCmsTransform | None:
-    embedded = image.info.get("icc_profile")
-    if not embedded:
-        return None
-    try:
-        profile = ImageCms.ImageCmsProfile(io.BytesIO(embedded))
-        mode = {"RGB ": "RGB", "GRAY": "L", "CMYK": "CMYK"}.get(profile.profile.xcolor_space)
-        pixel_mode = "CMYK" if image.mode == "CMYK" else "L" if Image.getmodebase(image.mode) == "L" else "RGB"
-        # Editors leave a profile behind when they change the mode; it then describes nothing.
-        if mode != pixel_mode or (profile.profile.profile_description or "").startswith("sRGB"):
-            return None
-        return ImageCms.buildTransform(profile, ImageCms.createProfile("sRGB"), mode, "RGB")
-    except (OSError, ImageCms.PyCMSError):
-        notice(f"{getattr(image, 'filename', '') or 'The picture'} has a damaged colour profile; reading it as sRGB.")
-        return None
+def _deep_band(band: Samples, colors: Colors) -> tuple[Image.Image, np.ndarray | None]:
+    """Converted before it is rounded: 8 bits of linear light would leave steps in the shadows."""
+    count = Image.getmodebands(band.mode)
+    levels, alpha = np.split(np.nan_to_num(band.values.astype(np.float32) / band.white).clip(0, 1), [count], axis=2)
+    if band.premultiplied:
+        levels = (levels / alpha.clip(1e-6)).clip(0, 1)
+    if isinstance(colors, ColorSpace):
+        rgb = Image.fromarray(_bytes(colors.to_srgb(np.broadcast_to(levels, (*levels.shape[:2], 3)))))
+    elif colors:
+        from imagecodecs import cms_transform  # Pillow's takes 8 bits only
+
+        deep = (levels * 65535 + 0.5).astype(np.uint16)
+        profiles = colors.embedded, colors.to_srgb.output_profile.tobytes()
+        space = band.mode.replace("L", "gray").lower()
+        how: dict[str, Any] = {"colorspace": space, "planar": False, "outcolorspace": "rgb", "outdtype": "uint8"}
+        rgb = Image.fromarray(cms_transform(deep[..., 0] if count == 1 else deep, *profiles, flags=_FINE_TABLE, **how))
+    else:
+        rgb = Image.merge(band.mode, [Image.fromarray(_bytes(levels[..., c])) for c in range(count)]).convert("RGB")
+    return rgb, _bytes(alpha[..., 0]) if alpha.size else None
 
 
-def _dpi(image: Image.Image, *, turned: bool) -> tuple[float, float] | None:
-    across, down = (float(value) for value in image.info.get("dpi", (0, 0)))
+def _bytes(levels: np.ndarray) -> np.ndarray:
+    return (levels * 255 + 0.5).astype(np.uint8)
+
+
+def _dpi(tags: Tags, *, turned: bool) -> tuple[float, float] | None:
+    across, down = (float(value) for value in tags.get("dpi", (0, 0)))
     if not (1 < across < 65536 and 1 < down < 65536):
         return None
     return (down, across) if turned else (across, down)

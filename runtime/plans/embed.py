@@ -79,8 +79,8 @@ def _choose_builder(target: str | None) -> tuple[TensorRT, driver.Gpu | str]:
     installed = installed_libraries()
     if not installed:
         raise MissingExtraError(
-            "Building plans needs TensorRT. Run `pip install '.[tensorrt]'` in the Impasto checkout, "
-            "or `pip install '.[rtx]'` to build without a GPU."
+            'Building plans needs TensorRT. Run `pip install ".[tensorrt]"` in the Impasto checkout, '
+            'or `pip install ".[rtx]"` to build without a GPU.'
         )
     target = target and re.sub(r"[_.]", "", target.lower())
     try:
@@ -94,6 +94,6 @@ def _choose_builder(target: str | None) -> tuple[TensorRT, driver.Gpu | str]:
     if RTX not in installed:
         raise MissingExtraError(
             f"Only TensorRT-RTX builds for a GPU that is not in this machine ({target}). "
-            "Run `pip install '.[rtx]'` in the Impasto checkout."
+            'Run `pip install ".[rtx]"` in the Impasto checkout.'
         )
     return load_library(RTX), target

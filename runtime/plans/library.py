@@ -50,7 +50,7 @@ class TensorRT:
         """Load a shared library. The path must come from the user, never from an engine."""
         if self.is_rtx:
             raise EngineError(
-                "TensorRT-RTX cannot use plugins. Leave the plugin out, or run `pip install '.[tensorrt]'` "
+                'TensorRT-RTX cannot use plugins. Leave the plugin out, or run `pip install ".[tensorrt]"` '
                 "in the Impasto checkout and build on the GPU itself."
             )
         file = Path(path).resolve()
@@ -68,7 +68,7 @@ def installed_libraries() -> list[str]:
 
 @cache
 def load_library(name: str) -> TensorRT:
-    cure = f"Run `pip install --upgrade '.[{EXTRAS[name]}]'` in the Impasto checkout."
+    cure = f'Run `pip install --upgrade ".[{EXTRAS[name]}]"` in the Impasto checkout.'
     try:
         library = TensorRT(name, importlib.import_module(name))
     except (ImportError, OSError, AttributeError) as error:

@@ -1,13 +1,13 @@
 """The `impasto` command. Each command is a module here, and keeps its heavy imports inside its function."""
 
 import io
-import signal
 import sys
+from typing import Annotated
 
 import typer
 
-from runtime.command import plain_errors
-from runtime.interrupts import take_signals
+from runtime.command import plain_errors, take_signals
+from sdk import __version__
 from sdk.cli.bench import bench
 from sdk.cli.demo import demo
 from sdk.cli.doctor import doctor
@@ -35,14 +35,20 @@ app.command()(doctor)
 app.command()(bench)
 
 
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"impasto {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def impasto() -> None:
+def impasto(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
     """Repaint photos, video and a live camera in the style of any picture."""
 
 
 def main() -> None:
-    # A polite kill unwinds as Ctrl-C does, so that unfinished files are removed.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     take_signals()  # for good: Python's own handler would answer a second Ctrl-C at exit with a traceback
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may not suit the console's encoding

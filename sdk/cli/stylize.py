@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Exit, Option
 from typer.core import TyperCommand
 
+from runtime.command import cancel_on_signal
 from runtime.errors import SettingError
 from sdk.cli import options
 from sdk.cli.progress import progress_bar
@@ -48,10 +49,14 @@ def stylize(
     quality: Annotated[int | None, Option(metavar="NUMBER", help="1 to 100; visually lossless by default.")] = None,
     start: Annotated[str, Option(metavar="TIME", help="Where in a clip to begin: seconds, or 1:30.")] = "0",
     duration: Annotated[str | None, Option(metavar="TIME", help="How much of a clip to paint.")] = None,
+    metadata: Annotated[bool, Option(help="Keep dates, authors, captions and timecodes; never the place.")] = True,
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Let a folder job replace files that it did not write.")
+    ] = False,
     picture_format: Annotated[str | None, Option(metavar="EXT", help="Write a folder's pictures as jpg, say.")] = None,
     video_format: Annotated[str | None, Option(metavar="EXT", help="Write a folder's videos as mp4, say.")] = None,
     ray: Annotated[
-        str | None, Option(metavar="[ADDRESS]", help="Paint a folder on a Ray cluster; alone, on a local one.")
+        str | None, Option(metavar="[ADDRESS]", help="Paint a folder on a Ray cluster; alone, in local workers.")
     ] = None,
 ) -> None:
     """Paint a picture, a video or a folder of them."""
@@ -63,14 +68,14 @@ def stylize(
         check_input(source)
         if ray or picture_format or video_format:
             raise SettingError(f"--ray, --picture-format and --video-format are for folders, and {source} is a file.")
-        if os.path.isdir(output):  # noqa: PTH112
+        if os.path.isdir(os.path.realpath(output)):  # noqa: PTH112
             output /= source.name
     length = None if duration is None else _seconds(duration)
-    job: dict[str, Any] = {"quality": quality, "start": _seconds(start), "duration": length}
+    job: dict[str, Any] = {"quality": quality, "start": _seconds(start), "duration": length, "metadata": metadata}
     stylizer = options.open_stylizer(
         engine,
         options.compose_style(style, weight, mask, palette, entries, seed),
-        device="cpu" if ray else device,  # the GPUs are for Ray's workers
+        device="cpu" if ray else device,  # the GPUs are for the workers
         strength=strength,
         stroke=stroke,
         keep_color=keep_color,
@@ -84,12 +89,14 @@ def stylize(
             from sdk.jobs.folders import stylize_folder
 
             job |= {"picture_format": picture_format, "video_format": video_format, "ray": ray, "ray_device": device}
-            with progress_bar("files") as progress:
-                report = stylize_folder(stylizer, source, output, progress=progress, **job)
+            with cancel_on_signal() as cancel, progress_bar("files") as progress:
+                report = stylize_folder(
+                    stylizer, source, output, overwrite=overwrite, progress=progress, cancel=cancel, **job
+                )
             _print_report(report, output)
         else:
-            with progress_bar("frames") as progress:
-                stylize_file(stylizer, source, output, progress=progress, **job)
+            with cancel_on_signal() as cancel, progress_bar("frames") as progress:
+                stylize_file(stylizer, source, output, progress=progress, cancel=cancel, **job)
             print(output)
 
 
@@ -103,9 +110,12 @@ def _seconds(text: str) -> float:
 def _print_report(report: "FolderReport", output: Path) -> None:
     for reason in report.failed.values():
         print(f"failed: {reason}", file=sys.stderr)
+    for path in report.left_alone:
+        print(f"left alone: {path} is not a file that a job wrote. Move it, or add --overwrite.", file=sys.stderr)
     print(
         f"{output}: {len(report.painted)} painted, {len(report.up_to_date)} up to date, {len(report.failed)} failed"
-        + (f", {len(report.ignored)} ignored (not pictures or videos)" if report.ignored else "")
+        + (f", {len(report.left_alone)} left alone" if report.left_alone else "")
+        + (f", {len(report.ignored)} ignored (not pictures or videos, or earlier outputs)" if report.ignored else "")
     )
-    if report.failed:
+    if report.failed or report.left_alone:
         raise Exit(1)

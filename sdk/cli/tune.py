@@ -1,11 +1,13 @@
 """`impasto tune`."""
 
 import sys
+import tempfile
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
+from runtime.files import scratch_folder
 from sdk.cli import options
 
 
@@ -21,4 +23,9 @@ def tune(
     from sdk import tuning
 
     print(f"A preview will appear in {tuning.preview_path(output)}.", file=sys.stderr)
-    print(tuning.tune(style, output, content=content, engine=engine, minutes=minutes, device=device))
+    with scratch_folder() as folder:  # which Ctrl-C removes too
+        tempfile.tempdir = str(folder)
+        try:
+            print(tuning.tune(style, output, content=content, engine=engine, minutes=minutes, device=device))
+        finally:
+            tempfile.tempdir = None

@@ -1,11 +1,13 @@
 """`impasto webcam`."""
 
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
+from runtime.command import cancel_on_signal
+from runtime.errors import Cancelled
 from sdk.cli import options
 
 
@@ -50,15 +52,21 @@ def webcam(
     with closing(stylizer):
         if save_style:
             options.save_style(stylizer, save_style, camera)
-        report = run_webcam(
-            stylizer,
-            camera,
-            size=camera_size,
-            adapt=adapt,
-            window=window,
-            virtual=virtual,
-            record=record,
-            save_to=save_to,
-            loop=loop,
-        )
-    print(*report.saved, report, sep="\n")
+        try:
+            with cancel_on_signal() as cancel:
+                report = run_webcam(
+                    stylizer,
+                    camera,
+                    size=camera_size,
+                    adapt=adapt,
+                    window=window,
+                    virtual=virtual,
+                    record=record,
+                    save_to=save_to,
+                    loop=loop,
+                    cancel=cancel,
+                )
+        except Cancelled as ended:  # the usual way to end a session that has no window
+            report = ended.report
+    with suppress(OSError):  # the terminal may be what ended it
+        print(*report.saved, report, sep="\n", flush=True)

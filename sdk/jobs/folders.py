@@ -5,17 +5,20 @@ import os
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from runtime.errors import InputError, OutputError
-from runtime.files import StrPath, checked_path
+from runtime.errors import Cancel, Cancelled, InputError, OutputError
+from runtime.files import StrPath, checked_path, partial_path
 from runtime.pictures.reading import has_more_frames, open_picture
-from sdk.jobs.files import Progress, check_quality
+from sdk.jobs.cluster import is_connected, paint_on_cluster
+from sdk.jobs.files import FileOptions
 from sdk.jobs.ledger import open_ledger
-from sdk.jobs.tasks import Task, is_video, list_folder, paint_task
+from sdk.jobs.local_workers import paint_on_local_workers
+from sdk.jobs.tasks import MEDIA_SUFFIXES, Task, is_video, list_folder, paint_task
 from sdk.media.clips import Span
+from sdk.shield import Progress, shielded
 from sdk.stylizer import Stylizer
 
 # Pictures up to this size are painted several at a time, so that one's decoding overlaps another's painting.
@@ -26,8 +29,11 @@ _SMALL_PICTURE_PIXELS = 4_000_000
 class FolderReport:
     painted: list[Path] = field(default_factory=list)  # outputs written now
     up_to_date: list[Path] = field(default_factory=list)  # outputs that an earlier run made in the same way
-    ignored: list[Path] = field(default_factory=list)  # inputs that are neither pictures nor videos
+    ignored: list[Path] = field(
+        default_factory=list
+    )  # inputs that are neither pictures nor videos, or that a job wrote
     failed: dict[Path, str] = field(default_factory=dict)  # inputs, each with the reason
+    left_alone: list[Path] = field(default_factory=list)  # files under an output's name that no job wrote
 
 
 def stylize_folder(
@@ -38,65 +44,91 @@ def stylize_folder(
     quality: int | None = None,
     start: float = 0.0,
     duration: float | None = None,
+    metadata: bool = True,
+    overwrite: bool = False,
     picture_format: str | None = None,
     video_format: str | None = None,
     ray: str | None = None,
     ray_device: str = "auto",
     progress: Progress | None = None,
+    cancel: Cancel | None = None,
 ) -> FolderReport:
     """Paint whatever under `source` is missing from `target`, or was made there from other input or settings.
 
     A bad file is reported, not raised. Files keep their formats unless `picture_format` or `video_format` names one,
     such as "jpg". `ray` is a Ray cluster's address, or "local"; its workers paint on `ray_device`.
-    `progress` is told the files done and their total.
+    Only with `overwrite` are files replaced that no job wrote. `progress` is told the files done and their total.
     """
     source, target = checked_path(source, InputError), checked_path(target, OutputError)
-    check_quality(quality)
-    Span(start, duration)
-    if not source.is_dir():
-        raise InputError(f"{source} is not a folder. Check the path.")
-    if target.resolve() == source.resolve():
-        raise OutputError(f"{target} is also the input folder, whose files would be lost. Choose another.")
-    listing = list_folder(source, target, picture_format, video_format)
-    if not listing.pairs and not listing.unreadable:
-        raise InputError(f"{source} holds no pictures or videos. Check the path.")
-    _refuse_overwriting_inputs(listing.pairs, stylizer.files)
-    tasks = [Task(*pair, quality, *((start, duration) if is_video(pair[0]) else (0.0, None))) for pair in listing.pairs]
-    fingerprint = stylizer.fingerprint
-    recipes = {task: _recipe(task, fingerprint) for task in tasks}
-    report = FolderReport(ignored=listing.ignored, failed=listing.unreadable)
+    options = FileOptions(quality, Span(start, duration), metadata)
+    _check_folders(source, target)
+    report = FolderReport()
 
-    with open_ledger(target, [task.target for task in tasks]) as ledger:
-        pending = []
-        for task in tasks:
-            if ledger.is_done(task.target, recipes[task]):
-                report.up_to_date.append(task.target)
-            else:
-                pending.append(task)
-        ledger.forget([task.target for task in pending])
-        finished = 0
+    def job(progress: Progress, cancel: Cancel) -> None:
+        listing = list_folder(source, target, picture_format, video_format)
+        if not listing.pairs and not listing.unreadable:
+            raise InputError(f"{source} holds no pictures or videos. Check the path.")
+        _refuse_overwriting_inputs(listing.pairs, stylizer.files)
+        report.ignored, report.failed = listing.ignored, listing.unreadable
+        whole, fingerprint = replace(options, span=Span()), stylizer.fingerprint
+        tasks = [Task(old, new, partial_path(new), options if is_video(old) else whole) for old, new in listing.pairs]
+        recipes = {task: _recipe(task, fingerprint) for task in tasks}
+        with open_ledger(target, [task.target for task in tasks]) as ledger:
+            pending = []
+            for task in tasks:
+                if ledger.recipe_of(task.target) == recipes[task]:
+                    report.up_to_date.append(task.target)
+                elif not overwrite and ledger.is_foreign(task.target):
+                    report.left_alone.append(task.target)
+                else:
+                    pending.append(task)
+            ledger.rewrite()
+            finished = 0
 
-        def show(frames_done: float = 0, frame_count: int = 1) -> None:
-            if progress:
+            def show(frames_done: float = 0, frame_count: int = 1) -> None:
                 progress(finished + frames_done / max(1, frame_count), len(pending))
 
-        if ray is None or not pending:
-            outcomes = _paint_here(stylizer, pending, show)
-        else:
-            from sdk.jobs.cluster import paint_on_cluster
+            if ray is None or not pending:
+                outcomes = _paint_here(stylizer, pending, show, cancel)
+            elif ray in ("local", "") and not is_connected():
+                outcomes = paint_on_local_workers(stylizer, pending, target, ray_device, cancel)
+            else:
+                outcomes = paint_on_cluster(stylizer, pending, target, ray, ray_device, cancel)
+            show()
+            with closing(outcomes):
+                for task, failure in outcomes:
+                    if failure:
+                        report.failed[task.source] = failure
+                    elif not overwrite and ledger.is_foreign(task.target):  # it came while the job ran
+                        report.left_alone.append(task.target)
+                    else:
+                        ledger.publish(task.partial, task.target, recipes[task])
+                        report.painted.append(task.target)
+                    with suppress(OSError):
+                        task.partial.unlink()
+                    finished += 1
+                    show()
 
-            outcomes = paint_on_cluster(stylizer, pending, target, ray, ray_device)
-        show()
-        with closing(outcomes):
-            for task, failure in outcomes:
-                if failure:
-                    report.failed[task.source] = failure
-                else:
-                    ledger.record(task.target, recipes[task])
-                    report.painted.append(task.target)
-                finished += 1
-                show()
+    try:
+        shielded(job, progress, cancel)
+    except Cancelled as cancelled:
+        cancelled.report = report
+        raise
     return report
+
+
+def _check_folders(source: Path, target: Path) -> None:
+    if not source.is_dir():
+        raise InputError(f"{source} is not a folder. Check the path.")
+    real = Path(os.path.realpath(target))
+    if os.path.isdir(real):  # noqa: PTH112 - Path.is_dir raises on names that are too long
+        if real.samefile(source):
+            raise OutputError(f"{target} is also the input folder, whose files would be lost. Choose another.")
+    elif target.suffix.lower() in MEDIA_SUFFIXES:
+        raise OutputError(
+            f"{source} is a folder, and each file in it is painted into a file of its own, not into {target}. "
+            "Name a folder to write; --picture-format and --video-format choose the formats."
+        )
 
 
 def _refuse_overwriting_inputs(pairs: list[tuple[Path, Path]], style_files: list[Path]) -> None:
@@ -112,21 +144,24 @@ def _recipe(task: Task, fingerprint: str) -> str:
     with suppress(OSError):  # painting it will say what is wrong
         status = task.source.stat()
         version = status.st_size, status.st_mtime_ns
-    facts = fingerprint, task.source.name, version, task.quality, float(task.start), float(task.duration or 0)
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
+    options, span = task.options, task.options.span
+    facts = fingerprint, task.source.name, version, options.quality, float(span.start), float(span.duration or 0)
+    return hashlib.sha256(ascii((*facts, options.metadata)).encode()).hexdigest()[:32]
 
 
-def _paint_here(stylizer: Stylizer, tasks: list[Task], progress: Progress) -> Generator[tuple[Task, str | None]]:
+def _paint_here(
+    stylizer: Stylizer, tasks: list[Task], progress: Progress, cancel: Cancel
+) -> Generator[tuple[Task, str | None]]:
     small = dict.fromkeys(task for task in tasks if _is_small_picture(task.source))
     pool = ThreadPoolExecutor(min(6, os.cpu_count() or 1), thread_name_prefix="impasto-folder")
     try:
-        yield from zip(small, pool.map(partial(paint_task, stylizer), small), strict=True)
+        yield from zip(small, pool.map(partial(paint_task, stylizer, cancel=cancel), small), strict=True)
     finally:
         pool.shutdown(cancel_futures=True)
-    # The rest go one at a time, which bounds memory, and on this thread, where Ctrl-C stops them.
+    # The rest go one at a time, which bounds memory.
     for task in tasks:
         if task not in small:
-            yield task, paint_task(stylizer, task, progress)
+            yield task, paint_task(stylizer, task, progress, cancel)
 
 
 def _is_small_picture(path: Path) -> bool:

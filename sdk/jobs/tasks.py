@@ -2,32 +2,44 @@
 
 import errno
 import os
-import warnings
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import ClassVar
 
-from runtime.errors import DeviceError, ImpastoError, ImpastoWarning, InputError, SettingError
-from runtime.pictures.reading import CAMERA_RAW_SUFFIXES
-from sdk.jobs.files import Progress, stylize_file
+from runtime.errors import Cancel, Cancelled, DeviceError, ImpastoError, InputError, SettingError
+from runtime.files import writing_to
+from runtime.pictures.reading import CAMERA_RAW_SUFFIXES, check_input
+from sdk.jobs.files import FileOptions, paint_file
+from sdk.jobs.ledger import LEDGER_NAME, Ledger
+from sdk.media import containers
 from sdk.media.picture_writer import PICTURE_FORMATS
 from sdk.media.video_formats import VIDEO_FORMATS
+from sdk.shield import Progress
 from sdk.stylizer import Stylizer
 
+# These are as often sound, or something else altogether, and count only if they hold a picture.
+_DOUBTFUL = (".asf", ".dif", ".mod", ".ogg", ".ogx", ".rm")
 # Kinds that are read but not written, and what they become. Raw files are listed so that they fail aloud.
-_CONVERTED = {
-    **dict.fromkeys((".jpe", ".jfif", ".jp2", ".hif", *CAMERA_RAW_SUFFIXES), ".jpg"),
-    **dict.fromkeys((".apng", ".pbm", ".pgm", ".ppm", ".psd", ".qoi", ".tga"), ".png"),
-    **dict.fromkeys((".3gp", ".dv", ".flv", ".m2ts", ".mpeg", ".mpg", ".mts", ".mxf", ".ogv", ".vob", ".wmv"), ".mp4"),
+_READ_ONLY = {
+    ".jpg": ".hif .j2c .j2k .jfif .jp2 .jpc .jpe .jpf .jpx .jxl .mpo " + " ".join(CAMERA_RAW_SUFFIXES),
+    ".png": ".apng .ico .pbm .pgm .pnm .ppm .psb .psd .qoi .tga",
+    ".avif": ".avifs",
+    ".mp4": ".264 .265 .3g2 .3gp .avc .divx .dv .f4v .flv .h264 .h265 .hevc .ivf .m1v .m2p .m2t .m2ts .m2v .mpe .mpeg "
+    ".mpg .mpv .mts .mxf .nut .ogm .ogv .qt .rmvb .tod .vob .wmv .y4m " + " ".join(_DOUBTFUL),
 }
+_CONVERTED = {suffix: written for written, suffixes in _READ_ONLY.items() for suffix in suffixes.split()}
+MEDIA_SUFFIXES = {*PICTURE_FORMATS, *VIDEO_FORMATS, *_CONVERTED}
 
 
 @dataclass(frozen=True)
 class Task:
     source: Path
     target: Path
-    quality: int | None
-    start: float
-    duration: float | None
+    partial: Path  # where it is painted. The job gives it its name, once the ledger knows it
+    options: FileOptions
+
+    PATHS: ClassVar = ("source", "target", "partial")
 
 
 @dataclass
@@ -43,10 +55,14 @@ def is_video(path: Path) -> bool:
 
 
 def list_folder(source: Path, target: Path, picture_format: str | None, video_format: str | None) -> Listing:
-    """Pair each picture and video under `source` with its place under `target`. Hidden files are passed over."""
+    """Pair each picture and video under `source` with its place under `target`.
+
+    Hidden files are passed over, and so is what earlier jobs wrote into folders below `source`.
+    """
     picture_suffix = _suffix(picture_format, list(PICTURE_FORMATS))
     video_suffix = _suffix(video_format, list(VIDEO_FORMATS))
     listing = Listing()
+    ledgers: dict[Path, Ledger] = {}
 
     def unreadable(error: OSError) -> None:
         listing.unreadable[Path(error.filename)] = f"Cannot read {error.filename}: {error.strerror}."
@@ -56,10 +72,14 @@ def list_folder(source: Path, target: Path, picture_format: str | None, video_fo
         visible = [here / name for name in sorted(subfolders) if not name.startswith(".")]
         listing.ignored += [path for path in visible if path.is_symlink()]  # a link may lead in a circle
         subfolders[:] = [path.name for path in visible if path.resolve() != target.resolve()]
+        if LEDGER_NAME in names and here != source:
+            with suppress(OSError):
+                ledgers[here] = Ledger(here)
+        above = [ledgers[parent] for parent in (here, *here.parents) if parent in ledgers]
         taken = {name.casefold() for name in names + subfolders}
         for path in (here / name for name in sorted(names) if not name.startswith(".")):
             suffix = path.suffix.lower()
-            if suffix not in PICTURE_FORMATS | VIDEO_FORMATS | _CONVERTED:
+            if not _is_media(path) or any(ledger.recipe_of(path) for ledger in above):
                 listing.ignored.append(path)
                 continue
             wanted = (video_suffix if is_video(path) else picture_suffix) or _CONVERTED.get(suffix, suffix)
@@ -68,20 +88,23 @@ def list_folder(source: Path, target: Path, picture_format: str | None, video_fo
     return listing
 
 
-def paint_task(stylizer: Stylizer, task: Task, progress: Progress | None = None) -> str | None:
+def paint_task(
+    stylizer: Stylizer, task: Task, progress: Progress = lambda done, total: None, cancel: Cancel | None = None
+) -> str | None:
     """Return why the file failed, or None. Only what would fail every other file too is raised."""
     try:
-        stylize_file(
+        paint_file(
             stylizer,
             task.source,
             task.target,
-            quality=task.quality,
-            start=task.start,
-            duration=task.duration,
-            progress=progress,
+            task.options,
+            lambda name: writing_to(task.partial, name),
+            progress,
+            cancel,
         )
     except ImpastoError as error:
-        if isinstance(error, DeviceError) or getattr(error.__cause__, "errno", 0) in (errno.ENOSPC, errno.EROFS):
+        full = getattr(error.__cause__, "errno", 0) in (errno.ENOSPC, errno.EDQUOT, errno.EROFS)
+        if full or isinstance(error, DeviceError | Cancelled):
             raise
         return str(error) if isinstance(error, InputError) else f"{task.source}: {error}"
     except Exception as error:  # even a fault of ours in one file must not cost the rest of the night's work
@@ -89,12 +112,14 @@ def paint_task(stylizer: Stylizer, task: Task, progress: Progress | None = None)
     return None
 
 
-def paint_task_remotely(stylizer: Stylizer, task: Task) -> tuple[str | None, list[str]]:
-    """As `paint_task`, and the notices, which would be lost in a worker's log."""
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always", ImpastoWarning)
-        failure = paint_task(stylizer, task)
-    return failure, [str(warning.message) for warning in caught if warning.category is ImpastoWarning]
+def _is_media(path: Path) -> bool:
+    if path.suffix.lower() not in _DOUBTFUL:
+        return path.suffix.lower() in MEDIA_SUFFIXES
+    with suppress(InputError, OSError):
+        check_input(path)
+        with containers.open_container(path) as container:
+            return bool(containers.moving_streams(container))
+    return False
 
 
 def _suffix(name: str | None, known: list[str]) -> str | None:

@@ -1,18 +1,22 @@
 """Animated GIF, PNG, WebP and AVIF, read and written as clips."""
 
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from fractions import Fraction
+from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from runtime.errors import InputError, OutputError
 from runtime.files import StrPath, atomic_output
+from runtime.pictures.arrays import check_size
+from runtime.pictures.color import Tags
 from runtime.pictures.pixels import Picture, to_pil
 from runtime.pictures.reading import decoding, open_picture, picture_from_pil
 from sdk.media.clips import Clip, Span, TimedPicture
-from sdk.media.picture_writer import PictureFormat, encoding, picture_format
+from sdk.media.picture_writer import Output, PictureFormat, encoding, picture_format
+from sdk.media.tags import picture_tag_options
 
 ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")
 # Pillow holds all of an animation's frames until it is saved.
@@ -21,17 +25,23 @@ _GIF_TRANSPARENT = 255
 
 
 class AnimationReader:
-    """A `Clip` over an open PIL image, which it closes."""
+    """A `Clip`."""
 
-    def __init__(self, image: Image.Image, path: StrPath, span: Span) -> None:
-        self._image, self._path, self._span = image, path, span
-        self.height, self.width = picture_from_pil(image).bgr.shape[:2]
-        with decoding(path):
-            self._whole_count: int = getattr(image, "n_frames", 1)
-        self.frame_count = self._whole_count
-        if not span.is_whole:
-            with open_picture(path) as scout:
-                self.frame_count = sum(1 for _ in self._seek_through_span(scout))
+    def __init__(self, path: StrPath, span: Span) -> None:
+        self._path, self._span = str(path), span
+        with ExitStack() as stack:
+            self._image = image = stack.enter_context(open_picture(path))
+            with decoding(path):
+                # A PNG may begin with a poster for programs that cannot animate it.
+                self._indices = range(bool(image.info.get("default_image")), getattr(image, "n_frames", 1))
+                check_size(self._path, *image.size)
+                image.seek(self._indices[0])
+            self.height, self.width = picture_from_pil(image, self._path).bgr.shape[:2]
+            self.frame_count = len(self._indices)
+            if not span.is_whole:
+                with open_picture(path) as scout:
+                    self.frame_count = sum(1 for _ in self._seek_through_span(scout))
+            self._open = stack.pop_all()
         self.rate = 1 / _delay(image)
         # A GIF counts its repeats, and the others their plays.
         loop = image.info.get("loop", None if image.format == "GIF" else 0)
@@ -41,17 +51,17 @@ class AnimationReader:
         origin = None
         for time, delay in self._seek_through_span(self._image):
             origin = time if origin is None else origin
-            yield TimedPicture(picture_from_pil(self._image), time - origin, delay)
+            yield TimedPicture(picture_from_pil(self._image, self._path), time - origin, delay)
         if origin is None:
             raise InputError(f"{self._path} ends before {self._span.start:g} s. Choose an earlier start.")
 
     def close(self) -> None:
-        self._image.close()
+        self._open.close()
 
     def _seek_through_span(self, image: Image.Image) -> Iterator[tuple[Fraction, Fraction]]:
         """Move `image` to each frame of the span, and give the frame's time and delay."""
         time = Fraction(0)
-        for index in range(self._whole_count):
+        for index in self._indices:
             if float(time) >= self._span.end:
                 return
             with decoding(self._path):
@@ -74,6 +84,7 @@ class AnimationWriter:
         self.images: list[Image.Image] = []
         self.delays: list[int] = []  # milliseconds
         self.transparent = False
+        self.tags: Tags = {}
 
     def write(self, frame: TimedPicture) -> None:
         # Rounding the times, not the delays, keeps the errors from adding up.
@@ -83,13 +94,16 @@ class AnimationWriter:
             self.delays[-1] += end - start
             return
         self.delays.append(end - start)
+        self.tags = self.tags or frame.picture.tags
         self.transparent |= frame.picture.alpha is not None and not frame.picture.alpha.all()
         self.images.append(_gif_frame(frame.picture) if self._is_gif else to_pil(frame.picture))
 
 
 @contextmanager
-def write_animation(path: StrPath, like: Clip, *, quality: int | None = None) -> Iterator[AnimationWriter]:
-    """Yield a writer for the frames of `like`. The file appears only if the block succeeds."""
+def write_animation(
+    path: StrPath, like: Clip, *, quality: int | None = None, output: Output = atomic_output
+) -> Iterator[AnimationWriter]:
+    """Yield a writer for the frames of `like`."""
     kind = picture_format(path, like.width, like.height)
     if like.frame_count * like.width * like.height > MAX_ANIMATION_PIXELS:
         raise OutputError(
@@ -97,9 +111,9 @@ def write_animation(path: StrPath, like: Clip, *, quality: int | None = None) ->
             f"{MAX_ANIMATION_PIXELS // 10**6} megapixels for an animation. Use .mp4, or a shorter --duration."
         )
     writer = AnimationWriter(kind)
-    with atomic_output(path) as partial:
+    with output(path) as file:
         yield writer
-        options = kind.options(quality, like.width * like.height)
+        options = kind.options(quality, like.width * like.height) | picture_tag_options(writer.tags, kind.name, path)
         options["duration"] = writer.delays if len(writer.delays) > 1 else writer.delays[0]
         if kind.name != "GIF":
             options["loop"] = like.plays
@@ -108,7 +122,9 @@ def write_animation(path: StrPath, like: Clip, *, quality: int | None = None) ->
         if kind.name == "GIF" and writer.transparent:
             options["disposal"] = 2  # clear each frame, or the one before would show through
         with encoding(path):
-            writer.images[0].save(partial, kind.name, save_all=True, append_images=writer.images[1:], **options)
+            writer.images[0].save(file, kind.name, save_all=True, append_images=writer.images[1:], **options)
+        if kind.name == "WEBP" and writer.transparent:
+            _declare_alpha(file)
 
 
 def _gif_frame(picture: Picture) -> Image.Image:
@@ -119,3 +135,11 @@ def _gif_frame(picture: Picture) -> Image.Image:
         image.paste(_GIF_TRANSPARENT, mask=Image.fromarray(np.less(picture.alpha, 128)))
         image.info["transparency"] = _GIF_TRANSPARENT
     return image
+
+
+def _declare_alpha(webp: Path) -> None:
+    """The encoder crops transparent margins off, and then says that there is no alpha: readers would show black."""
+    with webp.open("rb+") as file:
+        if (header := file.read(21))[12:16] == b"VP8X":
+            file.seek(20)
+            file.write(bytes([header[20] | 0x10]))

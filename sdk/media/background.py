@@ -1,6 +1,6 @@
 """Stages that run side by side, joined by bounded queues. A failure in one stops the others.
 
-Use them under `held_interrupts`: a Ctrl-C at the wrong moment would leave a thread running.
+Use them in a `shielded` job: a KeyboardInterrupt at the wrong moment would leave a thread running.
 """
 
 import queue

@@ -5,7 +5,7 @@ import stat
 import sys
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,12 +14,13 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from runtime.errors import CameraError
+from runtime.errors import CameraError, Cancel, notice, stop_if_cancelled
 from runtime.files import StrPath
-from runtime.interrupts import stop_if_interrupted
+from runtime.pictures.pixels import on_white
 
 _USUAL_RATE = 30.0
 _PATIENCE_SECONDS = 10
+_PERMISSION_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,14 @@ class Shot:
 class Camera:
     """`source` is an index, a device, a stream URL or a video file. A device is asked for `size`, (width, height)."""
 
-    def __init__(self, source: int | StrPath, *, size: tuple[int, int] = (1280, 720), loop: bool = False) -> None:
+    def __init__(
+        self,
+        source: int | StrPath,
+        *,
+        size: tuple[int, int] = (1280, 720),
+        loop: bool = False,
+        cancel: Cancel | None = None,
+    ) -> None:
         self.rate = _USUAL_RATE
         self._changed = threading.Condition()
         self._closing = threading.Event()
@@ -40,20 +48,29 @@ class Camera:
         self._error: Exception | None = None
         text = str(source)
         self._name = _display_name(text)
-        if text.isdecimal() or "://" in text or text.startswith("/dev/"):
-            frames = self._capture(int(text) if text.isdecimal() else text, size)
+        if "://" in text:
+            refusal = f"Cannot open {self._name}. Check the address, the password and the network."
+            frames = self._capture(lambda: _open_stream(text), refusal)
+        elif text.isdecimal() or text.startswith("/dev/"):
+            # On the caller's thread: macOS asks for the user's permission only from the main one.
+            device = _open_device(int(text) if text.isdecimal() else text, size, cancel)
+            refusal = (
+                f"{self._name} gives no picture: it is busy, missing or not allowed. Close other programs that use "
+                "it, check the system's camera permission, or choose another with --camera."
+            )
+            frames = self._capture(lambda: device, refusal)
         else:
             frames = self._play(text, loop)
         # A daemon, since a dead device can block a read for good.
         self._thread = threading.Thread(target=self._keep_newest, args=(frames,), name="impasto-camera", daemon=True)
         self._thread.start()
 
-    def newest(self) -> Shot | None:
+    def newest(self, cancel: Cancel | None = None) -> Shot | None:
         """Wait for a frame that has not been taken yet. None at the end of a file."""
         deadline = time.monotonic() + 3 * _PATIENCE_SECONDS
         with self._changed:
             while not self._changed.wait_for(lambda: self._newest or self._ended, 0.1):
-                stop_if_interrupted()
+                stop_if_cancelled(cancel)
                 if time.monotonic() > deadline:
                     raise CameraError(f"{self._name} sends no pictures. Check its cable or connection.")
             shot, self._newest = self._newest, None
@@ -91,29 +108,13 @@ class Camera:
                 self.rate, started = float(video.rate), time.perf_counter()
                 for frame in video.frames():
                     self._closing.wait(started + float(frame.time) - time.perf_counter())
-                    yield frame.picture.bgr
+                    yield on_white(frame.picture).bgr
                 self._closing.wait(float(frame.duration))
             if not loop:
                 return
 
-    def _capture(self, source: int | str, size: tuple[int, int]) -> Generator[np.ndarray]:
-        cv2 = import_opencv()
-        if isinstance(source, str) and "://" in source:
-            patience = _PATIENCE_SECONDS * 1000
-            limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, patience, cv2.CAP_PROP_READ_TIMEOUT_MSEC, patience]
-            capture = cv2.VideoCapture(source, cv2.CAP_FFMPEG, limits)
-            refusal = f"Cannot open {self._name}. Check the address, the password and the network."
-        else:
-            _check_device(source)
-            capture = cv2.VideoCapture(source, cv2.CAP_V4L2 if sys.platform == "linux" else cv2.CAP_ANY)
-            # Uncompressed, most USB cameras manage only 10 frames a second at 720p.
-            capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
-            capture.set(cv2.CAP_PROP_FRAME_WIDTH, size[0])
-            capture.set(cv2.CAP_PROP_FRAME_HEIGHT, size[1])
-            refusal = (
-                f"{self._name} gives no picture: it is busy, missing or not allowed. Close other programs that use "
-                "it, check the system's camera permission, or choose another with --camera."
-            )
+    def _capture(self, open_capture: Callable[[], Any], refusal: str) -> Generator[np.ndarray]:
+        cv2, capture = import_opencv(), open_capture()
         try:
             delivered, bgr = capture.read()
             if not delivered:
@@ -132,6 +133,8 @@ def import_opencv() -> Any:
     # Our messages replace OpenCV's, which would also print a stream's password.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
+    # With them, Windows can take minutes to open a camera.
+    os.environ.setdefault("OPENCV_VIDEOIO_MSMF_ENABLE_HW_TRANSFORMS", "0")
     try:
         import cv2
     except ImportError as error:
@@ -140,6 +143,33 @@ def import_opencv() -> Any:
             "`sudo apt install libgl1 libglib2.0-0`."
         ) from error
     return cv2
+
+
+def _open_stream(address: str) -> Any:
+    cv2, patience = import_opencv(), _PATIENCE_SECONDS * 1000
+    limits = [cv2.CAP_PROP_OPEN_TIMEOUT_MSEC, patience, cv2.CAP_PROP_READ_TIMEOUT_MSEC, patience]
+    return cv2.VideoCapture(address, cv2.CAP_FFMPEG, limits)
+
+
+def _open_device(source: int | str, size: tuple[int, int], cancel: Cancel | None) -> Any:
+    _check_device(source)
+    cv2, system = import_opencv(), sys.platform
+    if system == "win32":  # where each later setting opens the camera anew
+        return cv2.VideoCapture(
+            source, cv2.CAP_ANY, [cv2.CAP_PROP_FRAME_WIDTH, size[0], cv2.CAP_PROP_FRAME_HEIGHT, size[1]]
+        )
+    capture = cv2.VideoCapture(source, cv2.CAP_V4L2 if system == "linux" else cv2.CAP_ANY)
+    if system == "darwin" and not capture.isOpened():  # OpenCV has the question put, but does not wait for the answer
+        notice(f"Waiting up to {_PERMISSION_SECONDS} s for the camera. If macOS asks, allow it.")
+        deadline = time.monotonic() + _PERMISSION_SECONDS
+        while not capture.open(source) and time.monotonic() < deadline:
+            stop_if_cancelled(cancel)
+            time.sleep(0.5)
+    # Uncompressed, most USB cameras manage only 10 frames a second at 720p.
+    capture.set(cv2.CAP_PROP_FOURCC, cv2.VideoWriter.fourcc(*"MJPG"))
+    capture.set(cv2.CAP_PROP_FRAME_WIDTH, size[0])
+    capture.set(cv2.CAP_PROP_FRAME_HEIGHT, size[1])
+    return capture
 
 
 def _display_name(source: str) -> str:

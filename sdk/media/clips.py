@@ -64,24 +64,15 @@ class ClipWriter(Protocol):
 
 
 class Timeline:
-    """Turns one stream's timestamps, which may be missing, repeated or restarted, into times that only advance."""
+    """Turns one stream's timestamps, which may be missing or repeated, into times that only advance."""
 
-    # Broadcast and camcorder formats restart their clock where recordings were joined.
-    _LONGEST_GAP = 10
-    _LONGEST_OVERLAP = Fraction(1, 5)
-
-    def __init__(self, *, may_restart: bool) -> None:
-        self._may_restart = may_restart
-        self._offset = Fraction(0)
+    def __init__(self) -> None:
         self._last: Fraction | None = None
         self._expected = Fraction(0)
 
     def place(self, stamp: Fraction | None, duration: Fraction) -> Fraction:
-        time = self._expected if stamp is None else stamp + self._offset
+        time = self._expected if stamp is None else stamp
         if self._last is not None:
-            if self._may_restart and not -self._LONGEST_OVERLAP < time - self._last < self._LONGEST_GAP:
-                self._offset += self._expected - time
-                time = self._expected
             time = max(time, self._last + Fraction(1, 1000))
         self._last, self._expected = time, time + duration
         return time

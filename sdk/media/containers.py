@@ -1,27 +1,35 @@
-"""Opening a video file, finding its picture stream, and checking that it is all there."""
+"""Opening a video file, and what its header says about the picture."""
 
-import math
+import re
+import threading
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
-from av.format import Flags
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
-from runtime.errors import InputError
+from runtime.errors import InputError, is_out_of_memory
 from runtime.files import StrPath
-from sdk.media.clips import Span
 
 # FFmpeg would also open playlists, which name other files and hosts, and would draw a text file as a video.
 # Sound formats are here so that they can be refused for the right reason.
 _DEMUXERS = (
     "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv,rm,nut,ivf,yuv4mpegpipe,h264,hevc,mpegvideo,m4v,mp3,wav,flac,aac"
 )
-# These have no index, so a seek may land well after the key frame that is needed.
-_UNINDEXED_SEEK_MARGIN = 15
+# Old files have tags that are not UTF-8. PyAV 19 takes them as they are, and has no such option.
+_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
+_log_lock = threading.Lock()
+
+Crop = tuple[int, int, int, int]  # pixels off the left, right, top and bottom
+
+
+def exact(rational: Any) -> Fraction:
+    """PyAV gives a Fraction or an AVRational, by its version. What is unknown becomes 0."""
+    return Fraction(rational.numerator, rational.denominator) if rational else Fraction(0)
 
 
 def local_url(path: StrPath) -> str:
@@ -32,8 +40,10 @@ def local_url(path: StrPath) -> str:
 def open_container(path: StrPath, hwaccel: HWAccel | None = None) -> InputContainer:
     options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "file"}
     try:
-        return av.open(local_url(path), "r", container_options=options, metadata_errors="replace", hwaccel=hwaccel)
+        return av.open(local_url(path), "r", container_options=options, hwaccel=hwaccel, **_ANY_TAGS)
     except av.FFmpegError as error:
+        if is_out_of_memory(error):
+            raise MemoryError from error
         with Path(path).open("rb") as file:
             head = file.read(8)
         if head[4:] == b"ftyp" or head[:4] == b"\x1aE\xdf\xa3":  # MP4 and its kin; Matroska
@@ -46,81 +56,58 @@ def open_container(path: StrPath, hwaccel: HWAccel | None = None) -> InputContai
         ) from error
 
 
-def video_stream(container: InputContainer, path: StrPath) -> VideoStream:
-    """The largest moving picture in the file. Cover art lists as video, and is none."""
+def moving_streams(container: InputContainer) -> list[VideoStream]:
+    """Cover art lists as video, and is none."""
     stills = Disposition.attached_pic | Disposition.timed_thumbnails
-    moving = [stream for stream in container.streams.video if not stream.disposition & stills]
-    if not moving:
+    return [stream for stream in container.streams.video if not stream.disposition & stills]
+
+
+def video_stream(container: InputContainer, path: StrPath) -> VideoStream:
+    """The largest moving picture in the file; among equals, the one that a player would choose."""
+    if not (moving := moving_streams(container)):
         raise InputError(f"{path} has no video stream, so there is nothing to paint. Name a picture or a video.")
     decodable = [stream for stream in moving if stream.codec_context is not None]
     if not decodable:
         raise InputError(f"{path} uses a video codec that Impasto cannot decode. Convert it to H.264 first.")
-    return max(decodable, key=lambda stream: stream.width * stream.height)
+    return max(decodable, key=lambda stream: (stream.width * stream.height, stream.disposition & Disposition.default))
 
 
 def frame_rate(stream: VideoStream) -> Fraction:
-    rates = (stream.guessed_rate, stream.average_rate)
+    rates = map(exact, (stream.guessed_rate, stream.average_rate))
     # A browser's recording claims 1000 frames a second, which is only its clock.
-    return next((rate for rate in rates if rate and rate < 1000), Fraction(30))
-
-
-def clock_may_restart(container: InputContainer) -> bool:
-    return bool(Flags(container.format.flags) & Flags.ts_discont)
+    return next((rate for rate in rates if 0 < rate < 1000), Fraction(30))
 
 
 def start_time(container: InputContainer) -> Fraction:
     return Fraction(container.start_time or 0, av.time_base)
 
 
-def seek(container: InputContainer, path: StrPath, seconds: float) -> None:
-    """Go to a key frame at or before `seconds` from the start, where the format allows; otherwise stay at the start."""
-    seconds -= _UNINDEXED_SEEK_MARGIN if clock_may_restart(container) else 1
-    if seconds > 0 and container.start_time is not None:
-        stream = video_stream(container, path)
-        container.seek(int((start_time(container) + Fraction(seconds)) / (stream.time_base or 1)), stream=stream)
+def stated_crop(stream: VideoStream) -> Crop:
+    """QuickTime's clean aperture or Matroska's crop, which the decoder knows nothing of."""
+    found = re.search(r"(?mi)^ +Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", _described(stream))
+    left, right, top, bottom = map(int, found.groups()) if found else (0, 0, 0, 0)
+    return (left, right, top, bottom) if left + right < stream.width and top + bottom < stream.height else (0, 0, 0, 0)
 
 
-def survey(path: StrPath, span: Span) -> tuple[int, bool]:
-    """How many frames the span has, and whether they keep a constant rate.
-
-    It decodes nothing, so a file that is cut short is refused at once, not after hours of painting.
-    """
-    with open_container(path) as container:
-        video = video_stream(container, path)
-        origin, step = float(start_time(container)), 1 / float(frame_rate(video))
-        seek(container, path, span.start)
-        seen, count, first, last = 0, 0, math.inf, 0.0
-        video_end, end, cut = 0.0, 0.0, False
-        for packet in container.demux():
-            if not packet.size:
-                continue
-            stamp = packet.dts if packet.pts is None else packet.pts
-            time = seen * step if stamp is None else float(stamp * packet.time_base)
-            packet_end = time + float((packet.duration or 0) * packet.time_base)
-            end, cut = max(end, packet_end), packet.is_corrupt
-            if packet.stream is video and not cut:
-                seen, video_end = seen + 1, max(video_end, packet_end)
-                if time - origin > span.end + 1:
-                    break
-                if span.start <= time - origin < span.end and not packet.is_discard:
-                    count, first, last = count + 1, min(first, time), max(last, packet_end)
-        # Broadcast formats announce no length, and are cut anywhere as a matter of course.
-        if not clock_may_restart(container) and video_end - origin < span.end:
-            announced, found = _announced_end(container, video), video_end if video.duration else end
-            if cut or found < announced - max(0.25, 3 * step, announced / 200) or _index_passes_end(container, video):
-                raise InputError(
-                    f"{path} ended early, after {count} frames ({max(0, video_end - origin):.2f} s of "
-                    f"{announced:.2f} s). Copy or download it again, or paint the part that is there with --duration."
-                )
-        return count, abs(last - first - count * step) < step / 2
+def refuse_dolby_vision(stream: VideoStream, path: StrPath) -> None:
+    """Its other profiles hold an ordinary HDR or SDR picture as well."""
+    found = re.search(r"(?m)^ +DOVI configuration record:.* profile: (\d+),.* compatibility id: 0", _described(stream))
+    if found:
+        raise InputError(
+            f"{path} is Dolby Vision profile {found[1]}, whose colours Impasto cannot decode. "
+            "Convert it to HDR10 or SDR first."
+        )
 
 
-def _announced_end(container: InputContainer, video: VideoStream) -> float:
-    # FFmpeg shortens an AVI's duration to suit the size of the file, but leaves its frame count.
-    ticks = video.frames if container.format.name == "avi" else video.duration
-    return float(ticks * (video.time_base or 0)) if ticks else (container.duration or 0) / av.time_base
-
-
-def _index_passes_end(container: InputContainer, video: VideoStream) -> bool:
-    entries = video.index_entries
-    return bool(len(entries) and container.size and entries[-1].pos >= container.size)
+def _described(stream: VideoStream) -> str:
+    """FFmpeg's own account of a stream, which is PyAV 18's only way to its side data. It comes through the log."""
+    with _log_lock:
+        level, skip = av.logging.get_level(), av.logging.get_skip_repeated()
+        av.logging.set_level(av.logging.INFO)
+        av.logging.set_skip_repeated(False)
+        try:
+            text = stream.container.dumps_format()  # type: ignore[attr-defined, unused-ignore]
+        finally:
+            av.logging.set_level(level)
+            av.logging.set_skip_repeated(skip)
+    return next((part for part in text.split("\n  Stream #0:")[1:] if re.match(rf"{stream.index}\D", part)), "")

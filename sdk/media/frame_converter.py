@@ -1,54 +1,69 @@
-"""Decoded video frames as a player shows them: deinterlaced, upright, with square pixels, in sRGB, at one size."""
+"""Decoded frames as a player shows them: deinterlaced, cropped, upright, with square pixels, in sRGB, at one size."""
 
 from collections import deque
 from collections.abc import Iterator
+from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache
 
 import av
 import numpy as np
 from av.filter import Graph
-from av.video.reformatter import ColorRange, Colorspace, Interpolation, VideoReformatter
+from av.video.reformatter import ColorRange, Colorspace, ColorTrc, Interpolation, VideoReformatter
+from PIL import Image, ImageFilter
 
-from runtime.pictures.pixels import Picture
-from runtime.pictures.reading import picture_from_pil
+from runtime.pictures.color import coded_space
+from runtime.pictures.pixels import Picture, fill_hidden_colors
 from sdk.media.clips import TimedPicture
-from sdk.media.tone import srgb_table
+from sdk.media.containers import Crop
 
 # The scaler's quick paths round down, which darkens a round trip by up to 3 levels, and leave chroma in blocks.
 EXACT_SCALING = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 _UNSPECIFIED_MATRIX = 2
+_TABLE_SIDE = 52  # steps of exactly 5 levels
 
 Filters = list[tuple[str, str | None]]
+
+
+@dataclass(frozen=True)
+class DecodedFrame:
+    frame: av.VideoFrame
+    time: Fraction
+    duration: Fraction
+    pixel_aspect: Fraction
 
 
 class FrameConverter:
     """Takes its size and orientation from a stream's first frame."""
 
-    def __init__(self, first: av.VideoFrame, pixel_aspect: Fraction, *, quick: bool = False) -> None:
-        self._turns = _turns(first)
-        self._turned = ("transpose", "cclock_flip") in self._turns
-        self._pixel_aspect = pixel_aspect
+    def __init__(self, first: DecodedFrame, crop: Crop, *, quick: bool = False) -> None:
+        left, right, top, bottom = crop
+        turns = _turns(first.frame)
+        self._turned = ("transpose", "cclock_flip") in turns
+        cropping: Filters = [("crop", f"iw-{left + right}:ih-{top + bottom}:{left}:{top}:exact=1")]
+        self._reshaping = cropping * any(crop) + turns
         self._scaling = Interpolation.BILINEAR if quick else EXACT_SCALING
-        width, height = first.width, first.height
-        if abs(pixel_aspect - 1) > 0.01:
-            width = max(2, round(width * pixel_aspect / 2) * 2)
+        width, height = first.frame.width - left - right, first.frame.height - top - bottom
+        if abs(first.pixel_aspect - 1) > 0.01:
+            width = max(2, round(width * first.pixel_aspect / 2) * 2)
         self.width, self.height = (height, width) if self._turned else (width, height)
         self._reformatter = VideoReformatter()
         self._interlaced = False
         self._layout: tuple[int, int, str, bool] | None = None
         self._graph: Graph | None = None
-        self._timings: deque[tuple[Fraction, Fraction]] = deque()  # the deinterlacer holds a frame back
+        self._filtering: deque[DecodedFrame] = deque()  # the deinterlacer holds a frame back
 
-    def convert(self, frame: av.VideoFrame, time: Fraction, duration: Fraction) -> Iterator[TimedPicture]:
+    def convert(self, decoded: DecodedFrame) -> Iterator[TimedPicture]:
+        frame = decoded.frame
         self._interlaced |= frame.interlaced_frame and min(frame.width, frame.height) >= 16
         layout = (frame.width, frame.height, frame.format.name, self._interlaced)
         if layout != self._layout:
             yield from self.flush()
             self._layout, self._graph = layout, self._build_graph(frame)
         if self._graph is None:
-            yield TimedPicture(self._to_picture(frame), time, duration)
+            yield self._to_picture(frame, decoded)
         else:
-            self._timings.append((time, duration))
+            self._filtering.append(decoded)
             yield from self._filter(self._graph, frame)
 
     def flush(self) -> Iterator[TimedPicture]:
@@ -58,7 +73,7 @@ class FrameConverter:
 
     def _build_graph(self, frame: av.VideoFrame) -> Graph | None:
         deinterlace: Filters = [("bwdif", "mode=send_frame:deint=interlaced")] if self._interlaced else []
-        if not deinterlace + self._turns:
+        if not deinterlace + self._reshaping:
             return None
         graph = Graph()
         source = graph.add(
@@ -66,44 +81,51 @@ class FrameConverter:
             f"video_size={frame.width}x{frame.height}:pix_fmt={frame.format.name}:time_base=1/1000"
             f":colorspace={frame.colorspace}:range={frame.color_range}",
         )
-        steps = [graph.add(name, arguments) for name, arguments in deinterlace + self._turns]
+        steps = [graph.add(name, arguments) for name, arguments in deinterlace + self._reshaping]
         graph.link_nodes(source, *steps, graph.add("buffersink")).configure()
         return graph
 
     def _filter(self, graph: Graph, frame: av.VideoFrame | None) -> Iterator[TimedPicture]:
         graph.push(frame)
-        while self._timings:
+        while self._filtering:
             try:
                 filtered = graph.pull()
             except (BlockingIOError, EOFError):
                 return
             assert isinstance(filtered, av.VideoFrame)
-            yield TimedPicture(self._to_picture(filtered), *self._timings.popleft())
+            yield self._to_picture(filtered, self._filtering.popleft())
 
-    def _to_picture(self, frame: av.VideoFrame) -> Picture:
-        width, height = self._fitted_size(frame)
-        table = srgb_table(frame.color_trc, frame.color_primaries)
+    def _to_picture(self, frame: av.VideoFrame, decoded: DecodedFrame) -> TimedPicture:
+        width, height = self._fitted_size(frame, decoded.pixel_aspect)
+        table = _srgb_table(frame.color_primaries, frame.color_trc)
+        transparent = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
         # Players take untagged high definition for BT.709, and the scaler would take it for BT.601.
         untagged_hd = frame.colorspace == _UNSPECIFIED_MATRIX and max(frame.width, frame.height) >= 1280
-        converted = self._reformatter.reformat(
+        is_yuv = frame.format.name.startswith(("yuv4", "yuva", "nv", "p0", "p2", "p4", "uyvy", "yuyv"))
+        pixels: np.ndarray = self._reformatter.reformat(
             frame,
             width,
             height,
-            "rgb24" if table else "bgr24",
-            src_colorspace=Colorspace.ITU709 if untagged_hd and frame.format.name.startswith(("yuv4", "nv")) else None,
+            "bgra" if transparent else "bgr24",
+            src_colorspace=Colorspace.ITU709 if untagged_hd and is_yuv else None,
             dst_color_range=ColorRange.JPEG,
             interpolation=self._scaling,
             threads=scaler_threads(frame),
-        )
-        bgr = picture_from_pil(converted.to_image().filter(table)).bgr if table else converted.to_ndarray()
+        ).to_ndarray()
+        if table:
+            pixels = np.array(Image.fromarray(pixels).filter(table))
         if (width, height) != (self.width, self.height):
             top, left = (self.height - height) // 2, (self.width - width) // 2
-            bgr = np.pad(bgr, ((top, self.height - height - top), (left, self.width - width - left), (0, 0)))
-        return Picture(bgr)
+            pixels = np.pad(pixels, ((top, self.height - height - top), (left, self.width - width - left), (0, 0)))
+        picture = Picture(np.ascontiguousarray(pixels[..., :3]) if transparent else pixels)
+        if transparent and pixels[..., 3].min() < 255:
+            picture = Picture(picture.bgr, pixels[..., 3].copy())
+            fill_hidden_colors(picture.bgr, pixels[..., 3])
+        return TimedPicture(picture, decoded.time, decoded.duration)
 
-    def _fitted_size(self, frame: av.VideoFrame) -> tuple[int, int]:
+    def _fitted_size(self, frame: av.VideoFrame, pixel_aspect: Fraction) -> tuple[int, int]:
         """A stream that changes its proportions midway gets black bars, not a stretch."""
-        aspect = Fraction(frame.width, frame.height) * self._pixel_aspect ** (-1 if self._turned else 1)
+        aspect = Fraction(frame.width, frame.height) * pixel_aspect ** (-1 if self._turned else 1)
         if abs(aspect * self.height / self.width - 1) < 0.03:
             return self.width, self.height
         width, height = round(self.height * aspect), round(self.width / aspect)
@@ -112,6 +134,18 @@ class FrameConverter:
 
 def scaler_threads(frame: av.VideoFrame) -> int:
     return 1 + min(7, frame.width * frame.height // 1_000_000)
+
+
+@cache
+def _srgb_table(primaries: int, transfer: int) -> ImageFilter.Color3DLUT | None:
+    """A filter for BGR frames with these tags, or None if they can be shown as they are."""
+    # PAL's nominal gamma of 2.8 is written by many encoders, and applied by no player.
+    space = coded_space(primaries, ColorTrc.BT709 if transfer == ColorTrc.GAMMA28 else transfer)
+    if space is None:
+        return None
+    steps = np.linspace(0, 1, _TABLE_SIDE, dtype=np.float32)
+    rgb = np.stack(np.meshgrid(steps, steps, steps, indexing="ij"), axis=-1)  # a table's first channel runs fastest
+    return ImageFilter.Color3DLUT(_TABLE_SIDE, np.ascontiguousarray(space.to_srgb(rgb)[..., ::-1], np.float32))
 
 
 def _turns(frame: av.VideoFrame) -> Filters:

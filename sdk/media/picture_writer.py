@@ -1,8 +1,8 @@
 """Writing picture files."""
 
 import struct
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,11 +11,15 @@ from typing import Any
 import pillow_heif
 from PIL import ImageCms
 
-from runtime.errors import OutputError, notice
-from runtime.files import StrPath, atomic_output
+from runtime.errors import OutputError, is_out_of_memory, notice
+from runtime.files import StrPath, atomic_output, check_output
 from runtime.pictures.pixels import Picture, on_white, to_pil
+from sdk.media.tags import picture_tag_options
 
 pillow_heif.register_heif_opener(thumbnails=False)
+
+# How a file comes to be: given its name, this yields where to write. `atomic_output` is the usual one.
+Output = Callable[[StrPath], AbstractContextManager[Path]]
 
 
 @dataclass(frozen=True)
@@ -81,17 +85,24 @@ def picture_format(path: StrPath, width: int = 1, height: int = 1) -> PictureFor
 
 
 def write_picture(
-    path: StrPath, picture: Picture, *, quality: int | None = None, inputs: Iterable[StrPath] = ()
+    path: StrPath,
+    picture: Picture,
+    *,
+    quality: int | None = None,
+    inputs: Iterable[StrPath] = (),
+    output: Output = atomic_output,
 ) -> None:
-    """Write atomically, in the format of the extension. `quality` is 1 to 100; none of `inputs` is ever replaced."""
+    """Write in the format of the extension. `quality` is 1 to 100; none of `inputs` is ever replaced."""
     kind = picture_format(path, *picture.bgr.shape[1::-1])
     if picture.alpha is not None and not kind.transparent:
         if picture.alpha.min() < 255:
             notice(f"{kind.name} has no transparency, so {path} is laid on white. Use .png to keep it.")
         picture = on_white(picture)
     options = kind.options(quality, picture.bgr.size // 3) | ({"dpi": picture.dpi} if picture.dpi else {})
-    with atomic_output(path, inputs=inputs) as partial, encoding(path):
-        to_pil(picture).save(partial, kind.name, **options)
+    options |= picture_tag_options(picture.tags, kind.name, path)
+    check_output(path, inputs=inputs)
+    with output(path) as file, encoding(path):
+        to_pil(picture).save(file, kind.name, **options)
 
 
 @contextmanager
@@ -100,6 +111,8 @@ def encoding(path: StrPath) -> Iterator[None]:
     try:
         yield
     except (ValueError, RuntimeError) as error:
+        if is_out_of_memory(error):
+            raise
         raise OutputError(f"Cannot write {path}: {error}. Try another format, such as .png.") from error
 
 

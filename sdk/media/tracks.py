@@ -1,4 +1,4 @@
-"""Carrying a video's sound, subtitles and chapters over to its painted copy."""
+"""Carrying a video's sound, subtitles, chapters and tags over to its painted copy."""
 
 import math
 from collections.abc import Iterator
@@ -12,28 +12,31 @@ from av.stream import Discard, Stream
 from runtime.errors import notice
 from sdk.media import containers
 from sdk.media.clips import Timeline
+from sdk.media.containers import exact
+from sdk.media.sound_converter import SoundConverter
+from sdk.media.tags import kept_video_tags, later_timecode, tells_place
 from sdk.media.video_formats import VideoFormat
 from sdk.media.video_reader import VideoReader
 
-# Not the place of recording, which a painted clip should not give away; nor statistics, which no longer hold.
-_KEPT_TAGS = ("title", "language", "creation_time", "filename", "mimetype")
-_SAMPLE_RATE = 48000
+_FONTS = (".ttf", ".otf", ".ttc", ".otc", ".woff", ".woff2")
 
 
 class Tracks:
     """Reads the source a second time, in step with the frames being written, so that no packets pile up."""
 
-    def __init__(self, source: InputContainer, video: VideoReader, output: OutputContainer, kind: VideoFormat) -> None:
-        self._source, self._video, self._output = source, video, output
+    def __init__(
+        self, source: InputContainer, video: VideoReader, output: OutputContainer, kind: VideoFormat, *, metadata: bool
+    ) -> None:
+        self._source, self._video, self._output, self._metadata = source, video, output, metadata
         self._copies: dict[int, Stream] = {}
-        self._converters: dict[int, _SoundConverter] = {}
-        containers.seek(source, video.path, video.span.start)
+        self._converters: dict[int, SoundConverter] = {}
+        self._private_cues = 0
+        picture = containers.video_stream(source, video.path)
         for stream in source.streams:
             if not self._add(stream, kind):
                 stream.discard = Discard.all
-        output.metadata.update(_kept_tags(source.metadata))
-        if video.span.is_whole:
-            output.set_chapters(source.chapters())
+        if metadata:
+            self._copy_tags(picture)
         self._packets = self._timed_packets(from_zero=kind.fixed_rate or video.span.start > 0)
         self._next = next(self._packets, None)
 
@@ -41,7 +44,7 @@ class Tracks:
         while self._next and self._next[0] < time:
             packet = self._next[1]
             if converter := self._converters.get(packet.stream.index):
-                self._output.mux(converter.convert(packet))
+                converter.convert(packet)
             else:
                 packet.stream = self._copies[packet.stream.index]
                 self._output.mux(packet)
@@ -50,33 +53,49 @@ class Tracks:
     def finish(self) -> None:
         self.copy_until(math.inf)
         for converter in self._converters.values():
-            self._output.mux(converter.flush())
+            converter.flush()
+        if count := self._private_cues:
+            notice(f"Subtitles that give a place or a serial number are left out: {count} in {self._video.path}.")
+
+    def _copy_tags(self, picture: Stream) -> None:
+        self._output.metadata.update(kept_video_tags(self._source.metadata))
+        if self._video.span.is_whole:
+            self._output.set_chapters(self._source.chapters())
+        holders = (picture.metadata, self._source.metadata, *(stream.metadata for stream in self._source.streams))
+        codes = [code for tags in holders for name, code in tags.items() if name.lower() == "timecode"]
+        skipped = self._video.origin - containers.start_time(self._source) if self._video.span.start else 0
+        if codes and (code := later_timecode(codes[0], round(skipped * self._video.rate), self._video.rate)):
+            self._output.metadata["timecode"] = code
 
     def _add(self, stream: Stream, kind: VideoFormat) -> bool:
-        if stream.type == "attachment" and kind.muxer == "matroska":  # the subtitles' fonts
+        is_font = stream.type == "attachment" and stream.metadata.get("filename", "").lower().endswith(_FONTS)
+        if is_font and kind.muxer == "matroska":  # for the subtitles
             self._output.add_stream_from_template(stream)
         if stream.type not in ("audio", "subtitle"):
             return False
         known = stream.codec_context is not None and getattr(stream, "sample_rate", 1) > 0
-        silence = self._lateness(stream) if kind.fixed_rate else 0
-        if known and not silence and self._can_copy(stream, kind):
+        if known and self._keeps_time(stream, kind) and self._can_copy(stream, kind):
             target = self._copies[stream.index] = self._output.add_stream_from_template(stream)
         elif known and isinstance(stream, AudioStream):
-            self._converters[stream.index] = _SoundConverter(stream, self._output, kind.audio_codec, silence)
+            self._converters[stream.index] = SoundConverter(stream, self._video, self._output, kind)
             target = self._converters[stream.index].stream
         else:
             holder = ".mp4" if known and stream.codec_context.name == "mov_text" else ".mkv"
             cause = f"{kind.muxer} files cannot hold it. Use {holder} to keep it" if known else "its codec is unknown"
             notice(f"The {stream.type} track {stream.index} of {self._video.path} is left out: {cause}.")
             return False
-        target.metadata.update(_kept_tags(stream.metadata))
+        target.metadata.clear()
+        target.metadata.update(kept_video_tags(stream.metadata) if self._metadata else {})
         target.disposition = stream.disposition
         return True
 
-    def _lateness(self, stream: Stream) -> float:
-        """The seconds by which a track starts after the output, if that is enough to hear."""
-        seconds = float((stream.start_time or 0) * (stream.time_base or 0) - self._video.origin)
-        return seconds if seconds > 0.02 else 0
+    def _keeps_time(self, stream: Stream, kind: VideoFormat) -> bool:
+        """Whether a track's packets, as they are, would stay in step in this container."""
+        survey = self._video.survey
+        lateness = (stream.start_time or 0) * exact(stream.time_base) - self._video.origin
+        if stream.index in survey.overlapping or (kind.fixed_rate and lateness > 0.02):
+            return False
+        return kind.sound_may_pause or stream.index not in survey.pausing
 
     def _can_copy(self, stream: Stream, kind: VideoFormat) -> bool:
         codec = stream.codec_context.codec
@@ -89,12 +108,11 @@ class Tracks:
         """The span's packets, moved to the output's clock."""
         limit = self._video.span.length
         streams = [self._source.streams[index] for index in (*self._copies, *self._converters)]
-        restarts = containers.clock_may_restart(self._source)
-        timelines = {stream.index: Timeline(may_restart=restarts and stream.type == "audio") for stream in streams}
-        for packet in self._source.demux(streams) if streams else ():
+        timelines = {stream.index: Timeline() for stream in streams}
+        for packet in self._video.survey.packets(self._source, streams) if streams else ():
             if not packet.size:
                 continue
-            tick = packet.time_base
+            tick = exact(packet.time_base)
             duration = (packet.duration or 0) * tick
             time = None if packet.pts is None else packet.pts * tick
             if packet.stream.type == "audio" or time is None:
@@ -108,63 +126,11 @@ class Tracks:
             if packet.is_discard and time + 2 * duration <= 0:
                 continue
             if packet.stream.type == "subtitle":
+                is_text = packet.stream.codec_context.codec.text_sub
+                if is_text and tells_place(bytes(packet).decode(errors="replace")):  # a drone's or a dashcam's log
+                    self._private_cues += 1
+                    continue
                 end, time = min(time + duration, limit), max(time, Fraction(0))
                 packet.duration = max(0, round((end - time) / tick))
             packet.pts = packet.dts = round(time / tick)
             yield time, packet
-
-
-class _SoundConverter:
-    """Re-encodes a track that the output's container cannot hold, after `silence` seconds of nothing."""
-
-    def __init__(self, source: AudioStream, output: OutputContainer, codec: str, silence: float) -> None:
-        self._silent_samples = round(silence * _SAMPLE_RATE)
-        channels = source.layout.nb_channels
-        self._layout = "mono" if channels == 1 else "stereo" if channels < 6 else "5.1"
-        stream = output.add_stream(codec, _SAMPLE_RATE, layout=self._layout, bit_rate=96_000 * min(channels, 4))
-        assert isinstance(stream, AudioStream)
-        self.stream = stream
-        self._resampler = av.AudioResampler()
-        self._source_layout: tuple[str, str, int] | None = None
-
-    def convert(self, packet: av.Packet) -> list[av.Packet]:
-        try:
-            frames = packet.decode()
-        except av.InvalidDataError:  # a recording that starts in the middle of a packet; players skip it too
-            return []
-        packets = self._encode_silence()
-        for frame in frames:
-            assert isinstance(frame, av.AudioFrame)
-            layout = (frame.format.name, frame.layout.name, frame.sample_rate)
-            if layout != self._source_layout:  # broadcasts switch between stereo and surround
-                self._source_layout = layout
-                self._resampler = av.AudioResampler("fltp", self._layout, _SAMPLE_RATE)
-            packets += self._encode(frame)
-        return packets
-
-    def flush(self) -> list[av.Packet]:
-        return self._encode(None) + self.stream.encode(None)
-
-    def _encode_silence(self) -> list[av.Packet]:
-        count, self._silent_samples = self._silent_samples, 0
-        packets = []
-        for start in range(0, count, _SAMPLE_RATE):
-            quiet = av.AudioFrame("fltp", self._layout, min(_SAMPLE_RATE, count - start))
-            for plane in quiet.planes:
-                plane.update(bytes(plane.buffer_size))
-            quiet.sample_rate, quiet.pts, quiet.time_base = _SAMPLE_RATE, start, Fraction(1, _SAMPLE_RATE)
-            packets += self.stream.encode(quiet)
-        return packets
-
-    def _encode(self, frame: av.AudioFrame | None) -> list[av.Packet]:
-        packets = []
-        for part in self._resampler.resample(frame):
-            if part.time is not None:  # the encoder keeps the clock of its first frame, and a resampler may not
-                part.pts = round(part.time * _SAMPLE_RATE)
-            part.time_base = Fraction(1, _SAMPLE_RATE)
-            packets += self.stream.encode(part)
-        return packets
-
-
-def _kept_tags(tags: dict[str, str]) -> dict[str, str]:
-    return {name: value for name, value in tags.items() if name.lower() in _KEPT_TAGS}

@@ -10,12 +10,13 @@ from av.container import OutputContainer
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 from av.video.stream import VideoStream
 
-from runtime.errors import OutputError, notice
+from runtime.errors import OutputError, is_out_of_memory, notice
 from runtime.files import StrPath, atomic_output
 from runtime.pictures.pixels import on_white
 from sdk.media.clips import TimedPicture
-from sdk.media.containers import local_url, open_container
+from sdk.media.containers import exact, local_url, open_container
 from sdk.media.frame_converter import EXACT_SCALING, scaler_threads
+from sdk.media.picture_writer import Output
 from sdk.media.tracks import Tracks
 from sdk.media.video_formats import choose_encoder, video_format
 from sdk.media.video_reader import VideoReader
@@ -28,14 +29,18 @@ _FINE_TIME_BASE = Fraction(1, 120_000)
 class VideoWriter:
     """Encodes 8-bit 4:2:0 BT.709, which every player shows. Made by `write_video`."""
 
-    def __init__(self, output: OutputContainer, stream: VideoStream, tracks: Tracks | None) -> None:
+    def __init__(self, output: OutputContainer, stream: VideoStream, tracks: Tracks | None, name: StrPath) -> None:
+        self._name, self._told_of_alpha = name, False
         self._output, self._stream, self._tracks = output, stream, tracks
         self._reformatter = VideoReformatter()
-        self._tick = stream.codec_context.time_base
+        self._tick = exact(stream.codec_context.time_base)
         self._last_pts = -1
         self._durations: dict[int | None, int] = {}  # by pts; not every encoder passes them on
 
     def write(self, frame: TimedPicture) -> None:
+        if frame.picture.alpha is not None and not self._told_of_alpha and frame.picture.alpha.min() < 255:
+            notice(f"Video has no transparency, so {self._name} is laid on white. Use .webp or .gif to keep it.")
+            self._told_of_alpha = True
         bgr = on_white(frame.picture).bgr
         missing_rows, missing_columns = self._stream.height - bgr.shape[0], self._stream.width - bgr.shape[1]
         if missing_rows or missing_columns:
@@ -79,19 +84,23 @@ def write_video(
     quality: int | None = None,
     gpu: int | None = None,
     live: bool = False,
+    metadata: bool = True,
+    output: Output = atomic_output,
 ) -> Iterator[VideoWriter]:
-    """Yield a writer. The file appears only if the block succeeds. With `gpu`, NVENC encodes if it can."""
+    """Yield a writer. With `gpu`, NVENC encodes if it can. A `live` file plays as far as it has been written."""
     kind = video_format(path)
     if kind.video_codec == "libx264" and (width % 2 or height % 2):
         notice(f"H.264 needs even sides, so {path} is padded by one pixel. Use .webm to keep {width}x{height}.")
         width, height = width + width % 2, height + height % 2
-    constant = tracks_from is not None and tracks_from.constant_rate
+    constant = tracks_from is not None and tracks_from.survey.constant_rate
     codec, options = choose_encoder(kind, width, height, quality=quality, gpu=gpu, live=live, constant_rate=constant)
-    with atomic_output(path) as partial, ExitStack() as stack:
+    muxing = {**kind.live_options, "flush_packets": "1"} if live else dict(kind.options)
+    muxing |= {} if metadata else {"fflags": "+bitexact"}  # nor the muxer's version
+    with output(path) as file, ExitStack() as stack:
         try:
-            output = av.open(local_url(partial), "w", format=kind.muxer, container_options=dict(kind.options))
-            stack.callback(_abandon, output)
-            stream = output.add_stream(
+            container = av.open(local_url(file), "w", format=kind.muxer, container_options=muxing)
+            stack.callback(_abandon, container)
+            stream = container.add_stream(
                 codec,
                 rate,
                 options,
@@ -107,12 +116,13 @@ def write_video(
             assert isinstance(stream, VideoStream)
             tracks = None
             if tracks_from:
-                tracks = Tracks(stack.enter_context(open_container(tracks_from.path)), tracks_from, output, kind)
-            writer = VideoWriter(output, stream, tracks)
+                source = stack.enter_context(open_container(tracks_from.path))
+                tracks = Tracks(source, tracks_from, container, kind, metadata=metadata)
+            writer = VideoWriter(container, stream, tracks, path)
             yield writer
             writer.finish()
         except av.FFmpegError as error:
-            if isinstance(error, OSError):  # a full disk and the like, which atomic_output explains
+            if isinstance(error, OSError) or is_out_of_memory(error):  # a full disk and the like, explained above us
                 raise
             raise OutputError(f"Cannot write {path}: {error.strerror}. Try another format, such as .mkv.") from error
 

@@ -10,7 +10,6 @@ import os
 import queue
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -21,6 +20,8 @@ from typing import Self
 import numpy as np
 
 from runtime.errors import CameraError
+from runtime.files import scratch_folder
+from sdk.shield import OUT_OF_CTRL_C
 
 CLOSED = "\x1b"  # closing the window reads as Escape
 
@@ -37,12 +38,12 @@ class PreviewWindow:
         self._pixels: np.ndarray | None = None
         self._pixels_path = Path()
         with ExitStack() as stack:
-            self._folder = Path(stack.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)))
+            self._folder = stack.enter_context(scratch_folder())
             log = stack.enter_context((self._folder / "log").open("w+", errors="replace"))
             # Run by its path, so that it is found wherever this file was.
             command = [sys.executable, "-P", str(Path(__file__).with_name("window_process.py")), title]
             self._process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True, **OUT_OF_CTRL_C
             )
             stack.callback(self._stop)
             assert self._process.stdout

@@ -3,7 +3,6 @@
 import ctypes
 import json
 import queue
-import signal
 import sys
 import threading
 from contextlib import suppress
@@ -17,7 +16,6 @@ _LARGEST_START = (1600, 900)
 
 
 def main(title: str) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     cv2.setNumThreads(1)
     _use_system_xlib_bridge()
     cv2.namedWindow(title, cv2.WINDOW_NORMAL | cv2.WINDOW_KEEPRATIO | cv2.WINDOW_GUI_NORMAL)

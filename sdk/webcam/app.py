@@ -3,19 +3,20 @@
 import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from runtime.errors import SettingError
+from runtime.errors import Cancel, Cancelled, SettingError, memory_errors, stop_if_cancelled
 from runtime.files import StrPath, check_output
-from runtime.interrupts import held_interrupts, stop_if_interrupted
 from runtime.pictures.arrays import Size
 from sdk.jobs.files import gpu_index
 from sdk.media.camera import Camera, Shot, import_opencv
 from sdk.media.video_formats import video_format
 from sdk.media.virtual_camera import virtual_camera
 from sdk.media.window import PreviewWindow
+from sdk.shield import Progress, shielded
 from sdk.stylizer import Stylizer
 from sdk.webcam.governor import Governor
 from sdk.webcam.keys import KeyActions
@@ -50,37 +51,36 @@ def run_webcam(
     record: StrPath | None = None,
     save_to: StrPath = ".",
     loop: bool = False,
+    cancel: Cancel | None = None,
 ) -> WebcamReport:
     """Paint `camera` (an index, a device, a stream URL or a video file) until Q, Ctrl-C or the file's end.
 
     `size` is the width and height to ask a device for. `adapt` lowers the painting resolution to hold its rate.
+    Setting `cancel` finishes the recording, and raises `Cancelled` with the report.
     """
     if not (window or virtual or record):
         raise SettingError("Without a window the painted frames would go nowhere. Add --virtual or --record.")
     if record:
         video_format(record, suggest_animations=False)
         check_output(record, inputs=[str(camera), *stylizer.files])
-    meter = Meter()
-    with ExitStack() as stack:
-        screen = stack.enter_context(PreviewWindow(WINDOW_TITLE, meter.shown)) if window else None
-        import_opencv()  # now, so that the first frame does not wait for it
-        source = stack.enter_context(Camera(camera, size=size, loop=loop))
-        shot = source.newest()
+    meter, recorder, governor = Meter(), None, None
+
+    def paint(screen: PreviewWindow | None, source: Camera, _: Progress, stop: Cancel) -> None:
+        nonlocal recorder, governor
+        shot = source.newest(stop)
         assert shot is not None  # a source without frames raises
         height, width = full_size = shot.bgr.shape[:2]
-        send = stack.enter_context(virtual_camera(width, height, source.rate)) if virtual else None
-        stack.enter_context(held_interrupts())  # until the recording is safe
         recorder = Recorder(Path(save_to), source.rate, gpu_index(stylizer))
-        stack.callback(recorder.stop)
-        if record:
-            recorder.start(Path(record))
-        keys = KeyActions(stylizer, recorder)
         governor = Governor(full_size, stylizer.stroke, source.rate)
-        stream = stack.enter_context(stylizer.stream())
-
-        with suppress(KeyboardInterrupt):  # the usual way to end a session that has no window
+        keys = KeyActions(stylizer, recorder)
+        with ExitStack() as stack:
+            send = stack.enter_context(virtual_camera(width, height, source.rate)) if virtual else None
+            stack.callback(recorder.stop)
+            if record:
+                recorder.start(Path(record))
+            stream = stack.enter_context(stylizer.stream())
             while shot is not None:
-                stop_if_interrupted()
+                stop_if_cancelled(stop)
                 started = time.perf_counter()
                 painted = _resized(stream.run(_resized(shot.bgr, governor.frame_size)), full_size)
                 if screen:
@@ -94,8 +94,23 @@ def run_webcam(
                     governor.observe(time.perf_counter() - started)
                 for key in screen.pressed_keys() if screen else ():
                     keys.press(key, painted)
-                shot = None if keys.quitting else source.newest()
-    return WebcamReport(meter.frames, *meter.read(seconds=4), governor.painting_size, recorder.saved)
+                shot = None if keys.quitting else source.newest(stop)
+
+    def report() -> WebcamReport:
+        painting_size = governor.painting_size if governor else (0, 0)
+        return WebcamReport(meter.frames, *meter.read(seconds=4), painting_size, recorder.saved if recorder else [])
+
+    try:
+        # Ctrl-C is the usual way to end a session that has no window.
+        with suppress(KeyboardInterrupt), memory_errors("to paint the camera"), ExitStack() as stack:
+            screen = stack.enter_context(PreviewWindow(WINDOW_TITLE, meter.shown)) if window else None
+            shielded(lambda *_: import_opencv(), None, cancel)  # now, so that the first frame does not wait for it
+            source = stack.enter_context(Camera(camera, size=size, loop=loop, cancel=cancel))
+            shielded(partial(paint, screen, source), None, cancel)
+    except Cancelled as cancelled:
+        cancelled.report = report()
+        raise
+    return report()
 
 
 def _headline(meter: Meter, governor: Governor, stylizer: Stylizer) -> str:

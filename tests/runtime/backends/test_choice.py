@@ -57,7 +57,7 @@ def test_missing_gpu_packages_are_named(monkeypatch):
     monkeypatch.setattr(driver, "gpu_present", lambda: True)
     monkeypatch.setattr(driver, "bindings", driver.bindings.__wrapped__)
     monkeypatch.setitem(sys.modules, "cuda.bindings", None)
-    with pytest.warns(ImpastoWarning, match=r"pip install '\.\[tensorrt\]'"):
+    with pytest.warns(ImpastoWarning, match=r'pip install "\.\[tensorrt\]"'):
         assert chosen("auto") == ("onnxruntime", "cpu")
 
 

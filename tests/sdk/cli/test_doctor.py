@@ -4,6 +4,7 @@ from importlib import metadata
 import pytest
 from typer.testing import CliRunner
 
+import sdk
 from runtime.cuda import driver
 from sdk import doctor
 from sdk.cli import app
@@ -69,3 +70,12 @@ def test_a_cache_that_cannot_be_written_is_noticed(tmp_path, monkeypatch):
     (tmp_path / "file").touch()
     monkeypatch.setenv("IMPASTO_CACHE", str(tmp_path / "file"))
     assert "IMPASTO_CACHE" in examine()[1]["cache"]
+
+
+def test_video_that_cannot_be_read_is_noticed(monkeypatch):
+    monkeypatch.setattr("sdk.media.containers._ANY_TAGS", {"an_option_that_has_gone": 1})
+    assert "an_option_that_has_gone" in examine()[1]["video"]
+
+
+def test_the_version_is_the_packages():
+    assert CliRunner().invoke(app, ["--version"]).stdout == f"impasto {sdk.__version__}\n"

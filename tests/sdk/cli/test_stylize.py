@@ -91,6 +91,13 @@ def test_a_folder_lists_its_failures_and_exits_non_zero():
     assert result.stdout == "out: 1 painted, 0 up to date, 1 failed\n"
 
 
+def test_a_folder_lists_what_it_left_alone():
+    write_card(Path("in/a.png")), write_card(Path("out/a.png"))
+    result = stylize("in -o out -s red.png --no-metadata")
+    assert result.exit_code == 1 and result.stderr.startswith("left alone: out/a.png")
+    assert stylize("in -o out -s red.png --overwrite").stdout == "out: 1 painted, 0 up to date, 0 failed\n"
+
+
 @pytest.mark.parametrize(("words", "address"), [("--ray", "local"), ("--ray 127.0.0.1:6379", "127.0.0.1:6379")])
 def test_the_ray_address_is_optional(monkeypatch, words, address):
     asked = []

@@ -1,14 +1,18 @@
 import os
 import signal
 import socket
+import sys
 import threading
 import time
+from collections import UserDict
 
 import psutil
 import pytest
 
 import sdk
-from sdk.jobs.cluster import connected, plan_workers
+from runtime.errors import notice
+from sdk.jobs.cluster import connected
+from sdk.jobs.workers import plan_workers
 from tests.media_files import read_video, write_card, write_clip
 
 
@@ -49,7 +53,41 @@ def kill_the_worker_that_writes_a_video(folder, killed):
                 continue
 
 
-def test_a_local_cluster_finishes_the_job_though_a_worker_is_killed(stylizer, tmp_path):
+@pytest.fixture(scope="module")
+def cluster():
+    """A real cluster that only this machine can reach. Ray has no public way to keep one from probing cloud hosts."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
+        patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        ray = pytest.importorskip("ray")
+        patch.setattr("ray._private.node.Node.start_api_server", lambda *args, **kwargs: None)
+        patch.setattr("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False)
+        address = ray.init("local", num_cpus=2, log_to_driver=False).address_info["gcs_address"]
+        assert address.startswith("127.0.0.1:")
+        yield address
+        ray.shutdown()
+
+
+class LoudSettings(UserDict):
+    """Gives a notice as a worker makes its Stylizer."""
+
+    def keys(self):
+        notice("Painting slowly")
+        return super().keys()
+
+
+def test_local_workers_need_no_ray_and_their_notices_and_errors_come_back(stylizer, tmp_path, monkeypatch):
+    monkeypatch.setattr("sdk.jobs.folders.is_connected", lambda: False)
+    monkeypatch.setitem(sys.modules, "ray", None)
+    monkeypatch.setattr("sdk.jobs.local_workers.worker_settings", lambda *args: LoudSettings(device="abacus"))
+    write_card(tmp_path / "in" / "a.png")
+    with pytest.warns(sdk.ImpastoWarning, match="Painting slowly"), pytest.raises(sdk.ImpastoError, match="abacus"):
+        sdk.stylize_folder(stylizer, tmp_path / "in", tmp_path / "out", ray="local")
+
+
+@pytest.mark.parametrize("where", ["local", "cluster"])
+def test_workers_finish_the_job_though_one_is_killed(stylizer, tmp_path, request, where):
+    address = request.getfixturevalue("cluster") if where == "cluster" else "local"
     source, target = tmp_path / "in", tmp_path / "out"
     for index in range(4):
         write_card(source / f"{index}.png", 40 + index)
@@ -57,12 +95,8 @@ def test_a_local_cluster_finishes_the_job_though_a_worker_is_killed(stylizer, tm
     (source / "bad.png").write_text("no picture")
     killed = []
     killer = threading.Thread(target=kill_the_worker_that_writes_a_video, args=(target, killed), daemon=True)
-    with connected("local") as ray:
-        assert [node["NodeManagerAddress"] for node in ray.nodes()] == ["127.0.0.1"]
-        commands = [" ".join(child.cmdline()) for child in psutil.Process().children()]
-        assert not [command for command in commands if "dashboard.py" in command]
-        killer.start()
-        report = sdk.stylize_folder(stylizer, source, target, ray="local")
+    killer.start()
+    report = sdk.stylize_folder(stylizer, source, target, ray=address)
     assert killed and len(report.painted) == 5 and list(report.failed) == [source / "bad.png"]
     assert len(read_video(target / "2.mp4").frames) == 250 and not list(target.glob(".*.part"))
     here = sdk.stylize_file(stylizer, source / "3.png", tmp_path / "here.png")

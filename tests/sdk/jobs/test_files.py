@@ -1,5 +1,8 @@
+import itertools
 import signal
 import threading
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -79,21 +82,54 @@ def test_a_damaged_stretch_is_skipped_with_a_notice(unchanged, tmp_path):
 
 
 @pytest.mark.usefixtures("_ctrl_c")
-@pytest.mark.parametrize("moment", ["start", "join"])
-def test_ctrl_c_as_a_stage_starts_or_ends_waits_for_its_thread(stylizer, tmp_path, monkeypatch, moment):
+@pytest.mark.parametrize("moment", range(4))
+def test_ctrl_c_as_a_thread_starts_or_ends_leaves_nothing_running(stylizer, tmp_path, monkeypatch, moment):
     source, start, join = write_clip(tmp_path / "a.mp4", 60), threading.Thread.start, threading.Thread.join
-    started, joined, frames = [], [], []
+    threads, moments, swapped = [], itertools.count(), []
 
-    def interrupt_at(now):
-        if now == moment:
-            signal.raise_signal(signal.SIGINT)
+    def step(thread):
+        threads.append(thread)
+        if next(moments) == moment:
+            swapped.append(signal.getsignal(signal.SIGINT) is not signal.default_int_handler)
+            signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+            time.sleep(0.2)
 
-    monkeypatch.setattr(threading.Thread, "start", lambda it: (start(it), started.append(it), interrupt_at("start")))
-    monkeypatch.setattr(threading.Thread, "join", lambda it: (interrupt_at("join"), join(it), joined.append(it)))
+    monkeypatch.setattr(threading.Thread, "start", lambda it: (start(it), step(it)))
+    monkeypatch.setattr(threading.Thread, "join", lambda it: (step(it), join(it)))
     with pytest.raises(KeyboardInterrupt):
-        sdk.stylize_file(stylizer, source, tmp_path / "b.mp4", progress=lambda done, total: frames.append(done))
-    assert set(started) == set(joined) and list(tmp_path.iterdir()) == [source]
-    assert frames[-1] == (0 if moment == "start" else 60)
+        sdk.stylize_file(stylizer, source, tmp_path / "b.mp4")
+    assert swapped == [False] and list(tmp_path.iterdir()) == [source]
+    assert not any(thread.is_alive() for thread in threads if thread.name != "impasto-job")
+
+
+@pytest.mark.parametrize("frame", [0, 30, 60])
+def test_a_cancelled_job_leaves_no_file_and_tells_its_progress_on_the_callers_thread(stylizer, tmp_path, frame):
+    source, cancel, told = write_clip(tmp_path / "a.mp4", 60), threading.Event(), []
+
+    def progress(done, total):
+        told.append(threading.current_thread())
+        if done == frame:
+            cancel.set()
+
+    with pytest.raises(sdk.Cancelled):
+        sdk.stylize_file(stylizer, source, tmp_path / "b.mp4", progress=progress, cancel=cancel)
+    assert told == [threading.current_thread()] * (frame + 1) and list(tmp_path.iterdir()) == [source]
+
+
+def test_a_picture_cancelled_while_it_is_encoded_leaves_no_file(stylizer, tmp_path):
+    source, cancel = write_card(tmp_path / "a.png"), SimpleNamespace(is_set=lambda: any(tmp_path.glob(".*.part")))
+    with pytest.raises(sdk.Cancelled):
+        sdk.stylize_file(stylizer, source, tmp_path / "b.png", cancel=cancel)
+    assert list(tmp_path.iterdir()) == [source]
+
+
+@pytest.mark.parametrize("step", ["PIL.ImageFile.ImageFile.load", "PIL.Image.Image.save"])
+def test_running_out_of_memory_names_the_file(stylizer, tmp_path, monkeypatch, step):
+    source = write_card(tmp_path / "a.png")
+    monkeypatch.setattr(step, lambda *args, **kwargs: np.empty(2**60, np.uint8))
+    with pytest.raises(sdk.OutOfMemoryError, match=r"not enough memory to paint .*a\.png"):
+        sdk.stylize_file(stylizer, source, tmp_path / "b.png")
+    assert list(tmp_path.iterdir()) == [source]
 
 
 def test_an_interruption_keeps_the_earlier_output_and_leaves_nothing_else(stylizer, tmp_path):
@@ -112,6 +148,8 @@ def test_an_interruption_keeps_the_earlier_output_and_leaves_nothing_else(styliz
     ("source", "target", "options", "error", "cause"),
     [
         ("a.png", "a.png", {}, sdk.OutputError, "also an input"),
+        ("a.png", "new/../a.png", {}, sdk.OutputError, "also an input"),
+        ("a.png", "a.mp4", {"overwrite": False}, sdk.OutputError, "exists already"),
         ("a.png", "style.png", {}, sdk.OutputError, "also an input"),
         ("a.png", "b.mp4", {}, sdk.OutputError, "Cannot write a picture as"),
         ("a.mp4", "b.jpg", {}, sdk.OutputError, "Cannot write a video as"),

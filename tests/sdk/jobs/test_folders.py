@@ -1,5 +1,8 @@
 import errno
 import os
+import shutil
+import threading
+from pathlib import Path
 
 import pytest
 
@@ -117,3 +120,95 @@ def test_another_jobs_unfinished_file_is_left_alone(stylizer, source, target):
     theirs.touch(), ours.touch()
     sdk.stylize_folder(stylizer, source, target)
     assert theirs.exists() and not ours.exists()
+
+
+def test_files_that_no_job_wrote_are_left_and_listed_until_overwrite(stylizer, source, target):
+    mine = write_card(target / "a.jpg", 9, 9).read_bytes()
+    assert sdk.stylize_folder(stylizer, source, target).left_alone == [target / "a.jpg"]
+    retouched = write_card(target / "a.png", 9, 9).read_bytes()
+    stylizer.strength = 0.5
+    report = sdk.stylize_folder(stylizer, source, target)
+    assert [path.read_bytes() for path in report.left_alone] == [mine, retouched] and len(report.painted) == 2
+    assert names(sdk.stylize_folder(stylizer, source, target, overwrite=True).painted, target) == ["a.jpg", "a.png"]
+
+
+def test_a_file_that_appears_during_the_job_is_left_too(stylizer, source, target):
+    def intrude(done, total):
+        if done == 1:
+            (target / "trip").mkdir(exist_ok=True)
+            (target / "trip" / "c.mp4").write_text("mine")
+
+    assert [path.read_text() for path in sdk.stylize_folder(stylizer, source, target, progress=intrude).left_alone] == [
+        "mine"
+    ]
+
+
+@pytest.mark.parametrize("renamed", [False, True])
+def test_outputs_stay_a_jobs_own_wherever_a_rerun_is_killed(stylizer, source, target, monkeypatch, renamed):
+    def die(partial, name, replace=Path.replace):
+        if renamed or name.name != "a.png":
+            replace(partial, name)
+        if name.name == "a.png":
+            raise SystemExit
+
+    sdk.stylize_folder(stylizer, source, target)
+    stylizer.strength = 0.5
+    for _ in range(5):
+        with monkeypatch.context() as patch, pytest.raises(SystemExit):
+            patch.setattr(Path, "replace", die)
+            sdk.stylize_folder(stylizer, source, target)
+        stylizer.strength -= 0.05
+    assert len(sdk.stylize_folder(stylizer, source, target).painted) == 4
+
+
+def test_a_copy_of_an_output_folder_is_still_the_jobs_own(stylizer, source, target, tmp_path):
+    sdk.stylize_folder(stylizer, source, target)
+    shutil.copytree(target, tmp_path / "copy", copy_function=shutil.copyfile)
+    assert len(sdk.stylize_folder(stylizer, source, tmp_path / "copy").up_to_date) == 4
+
+
+def test_the_first_ledger_format_still_vouches_for_files_not_changed_since(stylizer, source, target):
+    write_card(target / "a.jpg"), os.utime(write_card(target / "a.png"), (4e9, 4e9))
+    lines = [f'{{"version":1,"target":"/{name}","recipe":"0"}}\n' for name in ("a.jpg", "a.png")]
+    (target / LEDGER_NAME).write_text("".join(lines))
+    report = sdk.stylize_folder(stylizer, source, target)
+    assert target / "a.jpg" in report.painted and report.left_alone == [target / "a.png"]
+
+
+def test_earlier_outputs_inside_the_input_are_painted_only_when_named(stylizer, source, target, tmp_path):
+    sdk.stylize_folder(stylizer, source, source / "first")
+    write_card(source / "first" / "mine.png")
+    report = sdk.stylize_folder(stylizer, source, target)
+    assert names(report.painted, target) == ["a.jpg", "a.png", "first/mine.png", "trip/B.JPG", "trip/c.mp4"]
+    assert len(sdk.stylize_folder(stylizer, source / "first", tmp_path / "again").painted) == 5
+
+
+def test_every_format_that_is_read_is_found(stylizer, tmp_path, target):
+    folder = tmp_path / "in"
+    for suffix in ("ico", "j2k", "jpx", "pnm", "qoi", "tga"):
+        write_card(folder / f"a.{suffix}")
+    for suffix, codec in [
+        ("h264", "libx264"),
+        ("hevc", "libx265"),
+        ("y4m", "rawvideo"),
+        ("asf", "wmv2"),
+        ("ogg", "libvpx"),
+    ]:
+        write_clip(folder / f"a.{suffix}", 3, sound=None, codec=codec)
+    (folder / "go.mod").write_text("module a")
+    report = sdk.stylize_folder(stylizer, folder, target)
+    assert (len(report.painted), report.failed, report.ignored) == (11, {}, [folder / "go.mod"])
+
+
+@pytest.mark.parametrize("name", ["out.mp4", "out.JPG", "out.gif"])
+def test_a_folder_is_not_painted_into_a_files_name(stylizer, source, tmp_path, name):
+    with pytest.raises(sdk.OutputError, match="Name a folder"):
+        sdk.stylize_folder(stylizer, source, tmp_path / name)
+    assert not (tmp_path / name).exists()
+
+
+def test_a_cancelled_job_keeps_what_it_finished_and_nothing_else(stylizer, source, target):
+    cancel = threading.Event()
+    with pytest.raises(sdk.Cancelled) as caught:
+        sdk.stylize_folder(stylizer, source, target, cancel=cancel, progress=lambda done, _: done > 3 and cancel.set())
+    assert files(target) == names(caught.value.report.painted, target) == ["a.jpg", "a.png", "trip/B.JPG"]

@@ -1,4 +1,4 @@
-import signal
+import os
 import sys
 import threading
 import time
@@ -6,8 +6,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from runtime.errors import CameraError, InputError
-from runtime.interrupts import held_interrupts
+from runtime.errors import CameraError, Cancelled, InputError
 from sdk.media.camera import Camera, import_opencv
 from tests.commands import wait_for
 from tests.media_files import card, number_of, write_clip
@@ -45,15 +44,32 @@ def test_a_busy_camera_is_explained(device):
         camera.newest()
 
 
-@pytest.mark.usefixtures("_ctrl_c")
-def test_ctrl_c_ends_the_wait_for_a_camera_that_has_stalled(device):
-    camera_gone = threading.Event()
+def test_cancelling_ends_the_wait_for_a_camera_that_has_stalled(device):
+    camera_gone, cancel = threading.Event(), threading.Event()
     device.read.side_effect = lambda: (not camera_gone.wait(), None)
-    with held_interrupts(), Camera("/dev/null") as camera:
-        signal.raise_signal(signal.SIGINT)
-        with pytest.raises(KeyboardInterrupt):
-            camera.newest()
+    with Camera("/dev/null") as camera:
+        cancel.set()
+        with pytest.raises(Cancelled):
+            camera.newest(cancel)
         camera_gone.set()
+
+
+@pytest.mark.parametrize("system", ["darwin", "win32"])
+@pytest.mark.filterwarnings("ignore:Waiting up to")
+def test_a_device_opens_as_its_system_needs(device, monkeypatch, system):
+    cv2, calls = import_opencv(), []
+    monkeypatch.setattr(cv2, "VideoCapture", lambda *args: calls.append((threading.current_thread(), args)) or device)
+    monkeypatch.setattr("sdk.media.camera.sys", Mock(platform=system))
+    device.isOpened.return_value, device.open.side_effect = False, [False, True]  # until the user allows it
+    device.read.return_value = True, card()
+    with Camera(0, size=(640, 480)) as camera:
+        assert camera.newest()
+    ((thread, arguments),) = calls
+    assert thread is threading.current_thread() and os.environ["OPENCV_VIDEOIO_MSMF_ENABLE_HW_TRANSFORMS"] == "0"
+    if system == "darwin":
+        assert device.open.call_count == 2
+    else:
+        assert arguments[2] == [cv2.CAP_PROP_FRAME_WIDTH, 640, cv2.CAP_PROP_FRAME_HEIGHT, 480] and not device.set.called
 
 
 def test_an_unplugged_camera_is_explained_and_released(device):

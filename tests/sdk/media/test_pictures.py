@@ -77,7 +77,7 @@ def test_transparency_that_a_format_cannot_hold_becomes_white_with_a_notice(tmp_
     assert read_picture(tmp_path / "a.bmp").bgr[0, :, 0].tolist() == [255, 127, 0]
 
 
-def test_print_resolution_is_kept_and_camera_tags_are_not(tmp_path):
+def test_print_resolution_is_kept_and_the_cameras_make_is_not(tmp_path):
     exif = Image.Exif()
     exif[0x010F] = "A camera"
     Image.fromarray(card()).save(tmp_path / "a.jpg", dpi=(300, 300), exif=exif)

@@ -143,6 +143,62 @@ def test_joined_recordings_play_on_and_a_new_shape_gets_bars(tmp_path):
     assert video.size == (64, 48) and video.frames[-1][:, :10].max() < 12 < video.frames[0][:, :10].mean()
 
 
+@pytest.mark.parametrize(("suffix", "codec", "sound"), [(".ts", "libx264", "aac"), (".mpg", "mpeg2video", "mp2")])
+def test_joins_add_up_to_no_drift_and_a_span_finds_its_recording(tmp_path, suffix, codec, sound):
+    part = write_clip(tmp_path / f"a{suffix}", 50, 25, codec=codec, sound=sound, beeps=(1.25,))
+    (joined := tmp_path / f"joined{suffix}").write_bytes(part.read_bytes() * 8)
+    assert len(copy(joined, tmp_path / "all.mp4").frames) == 400
+    assert sound_onsets(tmp_path / "all.mp4") == pytest.approx(np.arange(8) * 2 + 1.25, abs=0.02)
+    video = copy(joined, tmp_path / "part.mp4", Span(11.21, 2.4))
+    assert [number_of(frame) for frame in video.frames] == [(5 + step) % 25 for step in range(60)]
+    assert sound_onsets(tmp_path / "part.mp4") == pytest.approx([0.05, 2.05], abs=0.02)
+
+
+def with_pause(source, target, kind, start, end):
+    with av.open(source) as before, av.open(target, "w") as after:
+        streams = [after.add_stream_from_template(stream) for stream in before.streams]
+        for packet in (packet for packet in before.demux() if packet.size):
+            if packet.stream.type != kind or not start <= packet.pts * packet.time_base < end:
+                packet.stream = streams[packet.stream.index]
+                after.mux(packet)
+    return target
+
+
+@pytest.mark.parametrize(
+    ("kind", "name"), [("audio", "b.ts"), ("audio", "b.mp4"), ("audio", "b.mkv"), ("video", "b.ts")]
+)
+def test_a_pause_in_one_track_moves_no_other(tmp_path, kind, name):
+    source = write_clip(tmp_path / "a.mp4", 128, 8, beeps=(1, 15.5))
+    video = copy(with_pause(source, tmp_path / name, kind, 3, 15), tmp_path / "out.mp4")
+    assert video.seconds == pytest.approx(16, abs=0.01)
+    assert sound_onsets(tmp_path / "out.mp4") == pytest.approx([1, 15.5], abs=0.03)
+    with av.open(tmp_path / "out.mp4") as container:  # for players that put one sample after another
+        assert sum(frame.samples for frame in container.decode(audio=0)) / 48000 == pytest.approx(16, abs=0.1)
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".webm"])
+@pytest.mark.parametrize(("layout", "count"), [("3.0", 3), ("quad", 4), ("5.1", 6), ("7.1", 8)])
+def test_converted_sound_keeps_each_channel_apart(tmp_path, layout, count, suffix):
+    samples = np.zeros((24000, count), np.int16)
+    samples[:, -1] = 10000 * np.sin(np.arange(24000) * 0.1)
+    with av.open(write_clip(tmp_path / "a.mp4", sound=None)) as before, av.open(tmp_path / "b.mov", "w") as after:
+        picture, sound = (
+            after.add_stream_from_template(before.streams[0]),
+            after.add_stream("pcm_s16le", 48000, layout=layout),
+        )
+        for packet in (packet for packet in before.demux() if packet.size):
+            packet.stream = picture
+            after.mux(packet)
+        frame = av.AudioFrame.from_ndarray(samples.reshape(1, -1), "s16", layout)
+        frame.sample_rate, frame.pts = 48000, 0
+        after.mux(sound.encode(frame) + sound.encode())
+    copy(tmp_path / "b.mov", tmp_path / f"out{suffix}")
+    with av.open(tmp_path / f"out{suffix}") as container:
+        packed = av.AudioResampler("flt")
+        parts = [part.to_ndarray() for frame in container.decode(audio=0) for part in packed.resample(frame)]
+    assert (np.hstack(parts).reshape(-1, count).std(axis=0) > 0.05).tolist() == [False] * (count - 1) + [True]
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi", "a.flv"])
 def test_a_cut_file_is_refused_up_front_but_its_start_can_be_painted(tmp_path, name):
     noise = np.random.default_rng(0).integers(0, 255, (96, 48, 64, 3), np.uint8)
@@ -219,8 +275,8 @@ def test_the_place_of_recording_is_not_carried_over(tmp_path):
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=50)
-@given(st.lists(st.none() | st.fractions(-100, 100, max_denominator=50), max_size=20), st.booleans())
-def test_times_only_advance_whatever_the_stamps(stamps, may_restart):
-    timeline = Timeline(may_restart=may_restart)
+@given(st.lists(st.none() | st.fractions(-100, 100, max_denominator=50), max_size=20))
+def test_times_only_advance_whatever_the_stamps(stamps):
+    timeline = Timeline()
     times = [timeline.place(stamp, Fraction(1, 25)) for stamp in stamps]
     assert times == sorted(set(times))

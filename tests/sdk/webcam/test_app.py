@@ -1,8 +1,14 @@
 import queue
+import resource
 import signal
 import subprocess
 import sys
+import threading
+import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
+from types import SimpleNamespace
 from unittest.mock import MagicMock
 
 import numpy as np
@@ -10,10 +16,13 @@ import pytest
 from PIL import Image, ImageGrab
 
 import sdk
+from sdk.media.video_formats import VIDEO_FORMATS
+from sdk.media.video_reader import VideoReader
 from sdk.media.video_writer import VideoWriter
 from sdk.webcam.keys import KeyActions
+from sdk.webcam.recorder import Recorder
 from tests.commands import IMPASTO, running, wait_for
-from tests.media_files import STYLE, card, read_video, write_clip
+from tests.media_files import STYLE, card, read_video, write_card, write_clip
 from tests.toy_engine import toy_engine, write_toy_engine
 
 SIZE = (320, 240)
@@ -131,12 +140,60 @@ def test_a_virtual_camera_gets_full_size_frames_while_the_resolution_is_lowered(
 @pytest.mark.usefixtures("_ctrl_c")
 def test_a_second_ctrl_c_while_a_recording_is_finished_does_not_cost_it(stylizer, clip, tmp_path, monkeypatch):
     def after_ctrl_c(method):
-        return lambda *args: (signal.raise_signal(signal.SIGINT), method(*args))
+        main = threading.main_thread().ident
+        return lambda *args: (signal.pthread_kill(main, signal.SIGINT), time.sleep(0.3), method(*args))
 
     monkeypatch.setattr("sdk.webcam.governor.Governor.observe", after_ctrl_c(lambda *args: None))
     monkeypatch.setattr(VideoWriter, "finish", after_ctrl_c(VideoWriter.finish))
     report = sdk.run_webcam(stylizer, clip, window=False, loop=True, record=tmp_path / "b.mp4")
     assert report.saved == [tmp_path / "b.mp4"] and len(read_video(tmp_path / "b.mp4").frames) == 1
+
+
+def test_cancelling_finishes_the_recording(stylizer, clip, tmp_path):
+    path = tmp_path / "b.mp4"
+    with pytest.raises(sdk.Cancelled) as caught:
+        cancel = SimpleNamespace(is_set=path.exists)
+        sdk.run_webcam(stylizer, clip, window=False, loop=True, record=path, cancel=cancel)
+    assert caught.value.report.saved == [path] and len(read_video(path).frames) == caught.value.report.frames
+
+
+@pytest.mark.parametrize("suffix", VIDEO_FORMATS)
+def test_a_recording_plays_as_it_stands_at_any_moment(tmp_path, suffix):
+    recorder = Recorder(tmp_path, 30, None)
+    recorder.start(tmp_path / f"a{suffix}")
+    for index in range(50):  # a slow model's five frames a second
+        recorder.add(card(), index / 5)
+    wait_for(lambda: playable_seconds(tmp_path / f"a{suffix}") > 8.5, 10)
+    recorder.stop()
+    assert len(read_video(tmp_path / f"a{suffix}").frames) == 50
+
+
+def playable_seconds(path):
+    with suppress(sdk.InputError), warnings.catch_warnings(action="ignore"), closing(VideoReader(path)) as video:
+        return max(frame.time for frame in video.frames())
+    return 0
+
+
+@pytest.mark.parametrize("end", ["SIGKILL", "SIGHUP", "a full disk"])
+def test_the_commands_recording_survives(tmp_path, end):
+    noise = np.random.default_rng(0).integers(0, 255, (15, 48, 64, 3), np.uint8)
+    clip, path = write_clip(tmp_path / "a.mp4", 15, 15, sound=None, draw=noise.__getitem__), tmp_path / "out" / "b.mp4"
+    toy = ["--engine", write_toy_engine(tmp_path / "toy.engine"), "--style", write_card(tmp_path / "style.png")]
+    command = [*IMPASTO, "webcam", "--camera", clip, "--loop", "--no-window", "--record", path, "--threads", "1", *toy]
+
+    def prepare():
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+        if end == "a full disk":
+            resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
+
+    with running(command, preexec_fn=prepare) as process:
+        if end != "a full disk":
+            wait_for(lambda: playable_seconds(path) > 1)
+            process.send_signal(getattr(signal, end))
+        _, errors = process.communicate(timeout=60)
+    assert playable_seconds(path) > 1 and list(path.parent.iterdir()) == [path]
+    assert process.returncode == {"SIGKILL": -9, "SIGHUP": 0, "a full disk": 1}[end]
+    assert errors.endswith("until then is kept.\n") and errors.count("\n") == 1 if end == "a full disk" else not errors
 
 
 def test_a_missing_virtual_camera_driver_names_the_cure(stylizer, clip, monkeypatch):
