@@ -79,7 +79,7 @@ def read_video(path):
     with av.open(f"file:{path}") as container:
         stream = container.streams.video[0]
         frames = list(container.decode(stream))
-        assert not frames[0].rotation and stream.sample_aspect_ratio in (None, 1)
+        assert not frames[0].rotation and (stream.sample_aspect_ratio or 1) == 1
         end = frames[-1].time + float(frames[-1].duration * stream.time_base)
         seconds = float(stream.duration * stream.time_base) if stream.duration else end - frames[0].time
         return Video([frame.to_ndarray(format="rgb24") for frame in frames], [frame.time for frame in frames], seconds)

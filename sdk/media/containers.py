@@ -1,5 +1,6 @@
 """Opening a video file, and what its header says about the picture."""
 
+import math
 import re
 import threading
 from fractions import Fraction
@@ -69,7 +70,11 @@ def video_stream(container: InputContainer, path: StrPath) -> VideoStream:
     decodable = [stream for stream in moving if stream.codec_context is not None]
     if not decodable:
         raise InputError(f"{path} uses a video codec that Impasto cannot decode. Convert it to H.264 first.")
-    return max(decodable, key=lambda stream: (stream.width * stream.height, stream.disposition & Disposition.default))
+    return max(decodable, key=lambda stream: (math.prod(coded_size(stream)), stream.disposition & Disposition.default))
+
+
+def coded_size(stream: VideoStream) -> tuple[int, int]:
+    return stream.codec_context.width, stream.codec_context.height
 
 
 def frame_rate(stream: VideoStream) -> Fraction:
@@ -86,7 +91,8 @@ def stated_crop(stream: VideoStream) -> Crop:
     """QuickTime's clean aperture or Matroska's crop, which the decoder knows nothing of."""
     found = re.search(r"(?mi)^ +Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", _described(stream))
     left, right, top, bottom = map(int, found.groups()) if found else (0, 0, 0, 0)
-    return (left, right, top, bottom) if left + right < stream.width and top + bottom < stream.height else (0, 0, 0, 0)
+    width, height = coded_size(stream)
+    return (left, right, top, bottom) if left + right < width and top + bottom < height else (0, 0, 0, 0)
 
 
 def refuse_dolby_vision(stream: VideoStream, path: StrPath) -> None:

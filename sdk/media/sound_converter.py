@@ -19,18 +19,19 @@ class SoundConverter:
     """Fills gaps with silence and cuts overlaps, since most players put one sample after another."""
 
     def __init__(self, source: AudioStream, video: VideoReader, output: OutputContainer, kind: VideoFormat) -> None:
-        codec, given = kind.audio_codec, source.layout.nb_channels
+        codec, given = kind.audio_codec, source.codec_context.layout.nb_channels
         self._channels = min(given, 6 if codec == "ac3" else 8)
         if self._channels < given:
             notice(
                 f"The audio track {source.index} of {video.path} has {given} channels, and {kind.muxer} files get "
                 f"{self._channels}. Use .mkv to keep them all."
             )
-        square = self._channels == 4 and (codec == "libopus" or source.layout.name == "quad")
+        square = self._channels == 4 and (codec == "libopus" or source.codec_context.layout.name == "quad")
         self._layout = "quad" if square else _LAYOUTS[self._channels] or "stereo"
         bit_rate = min(96_000 * self._channels, max(384_000, 64_000 * self._channels))
-        stream = output.add_stream(codec, _SAMPLE_RATE, layout=self._layout, bit_rate=bit_rate)
+        stream = output.add_stream(codec, _SAMPLE_RATE, bit_rate=bit_rate)
         assert isinstance(stream, AudioStream)
+        stream.codec_context.layout = av.AudioLayout(self._layout)
         self.stream, self._output = stream, output
         self._resampler = av.AudioResampler()
         self._source_layout: tuple[str, str, int] | None = None

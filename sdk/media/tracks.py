@@ -18,6 +18,7 @@ from sdk.media.tags import kept_video_tags, later_timecode, tells_place
 from sdk.media.video_formats import VideoFormat
 from sdk.media.video_reader import VideoReader
 
+_LONGEST_WARM_UP = 4096  # samples
 _FONTS = (".ttf", ".otf", ".ttc", ".otc", ".woff", ".woff2")
 
 
@@ -73,9 +74,12 @@ class Tracks:
             self._output.add_stream_from_template(stream)
         if stream.type not in ("audio", "subtitle"):
             return False
-        known = stream.codec_context is not None and getattr(stream, "sample_rate", 1) > 0
+        known = stream.codec_context is not None and getattr(stream.codec_context, "sample_rate", 1) > 0
         if known and self._keeps_time(stream, kind) and self._can_copy(stream, kind):
             target = self._copies[stream.index] = self._output.add_stream_from_template(stream)
+            # FFmpeg 9 counts all that a trim cut off as the codec's warm-up, which a player would then skip again.
+            if getattr(target.codec_context, "initial_padding", 0) > _LONGEST_WARM_UP:
+                target.codec_context.initial_padding = 0  # type: ignore[attr-defined, unused-ignore]
         elif known and isinstance(stream, AudioStream):
             self._converters[stream.index] = SoundConverter(stream, self._video, self._output, kind)
             target = self._converters[stream.index].stream

@@ -159,9 +159,10 @@ class VideoReader:
 
 def _checked_stream(container: av.container.InputContainer, path: StrPath) -> av.VideoStream:
     stream = containers.video_stream(container, path)
-    if max(stream.width, stream.height) > MAX_VIDEO_SIDE:
+    width, height = containers.coded_size(stream)
+    if max(width, height) > MAX_VIDEO_SIDE:
         raise InputError(
-            f"{path} is too large: {stream.width}x{stream.height}, and the limit for video is "
+            f"{path} is too large: {width}x{height}, and the limit for video is "
             f"{MAX_VIDEO_SIDE} pixels a side. Scale it down."
         )
     containers.refuse_dolby_vision(stream, path)

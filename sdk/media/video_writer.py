@@ -14,7 +14,7 @@ from runtime.errors import OutputError, is_out_of_memory, notice
 from runtime.files import StrPath, atomic_output
 from runtime.pictures.pixels import on_white
 from sdk.media.clips import TimedPicture
-from sdk.media.containers import exact, local_url, open_container
+from sdk.media.containers import coded_size, exact, local_url, open_container
 from sdk.media.frame_converter import EXACT_SCALING, scaler_threads
 from sdk.media.picture_writer import Output
 from sdk.media.tracks import Tracks
@@ -42,7 +42,7 @@ class VideoWriter:
             notice(f"Video has no transparency, so {self._name} is laid on white. Use .webp or .gif to keep it.")
             self._told_of_alpha = True
         bgr = on_white(frame.picture).bgr
-        missing_rows, missing_columns = self._stream.height - bgr.shape[0], self._stream.width - bgr.shape[1]
+        missing_columns, missing_rows = np.subtract(coded_size(self._stream), bgr.shape[1::-1])
         if missing_rows or missing_columns:
             bgr = np.pad(bgr, ((0, missing_rows), (0, missing_columns), (0, 0)), mode="edge")
         rgb = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(bgr), "bgr24")
@@ -100,20 +100,13 @@ def write_video(
         try:
             container = av.open(local_url(file), "w", format=kind.muxer, container_options=muxing)
             stack.callback(_abandon, container)
-            stream = container.add_stream(
-                codec,
-                rate,
-                options,
-                width=width,
-                height=height,
-                time_base=1 / rate if kind.fixed_rate else _FINE_TIME_BASE,
-                thread_type="AUTO",
-                colorspace=_BT709_MATRIX,
-                color_range=ColorRange.MPEG,
-                color_primaries=ColorPrimaries.BT709,
-                color_trc=ColorTrc.BT709,
-            )
+            tick = 1 / rate if kind.fixed_rate else _FINE_TIME_BASE
+            stream = container.add_stream(codec, rate, options, width=width, height=height, time_base=tick)
             assert isinstance(stream, VideoStream)
+            encoder = stream.codec_context
+            encoder.thread_type = "AUTO"
+            encoder.colorspace, encoder.color_range = _BT709_MATRIX, ColorRange.MPEG
+            encoder.color_primaries, encoder.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
             tracks = None
             if tracks_from:
                 source = stack.enter_context(open_container(tracks_from.path))

@@ -34,6 +34,7 @@ def test_asking_for_gpus_that_are_not_there_is_an_error():
 
 
 def test_an_address_where_nothing_listens_is_refused_at_once():
+    pytest.importorskip("ray")
     with socket.socket() as silent:
         silent.bind(("127.0.0.1", 0))
         with pytest.raises(sdk.SettingError, match="ray status"), connected(f"127.0.0.1:{silent.getsockname()[1]}"):

@@ -1,6 +1,7 @@
 """Each row of the table in ../shared/inputs/README.md."""
 
 from contextlib import nullcontext
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -166,7 +167,7 @@ def test_a_video_keeps_its_size_frames_length_colours_and_sound(unchanged, paint
 
 def test_rates_are_neither_rounded_nor_evened_out(unchanged, paint):
     with av.open(paint(unchanged, "plain_2997_aac.mp4")) as container:
-        assert container.streams.video[0].average_rate.as_integer_ratio() == (30000, 1001)
+        assert container.streams.video[0].average_rate == Fraction(30000, 1001)
     assert read_video(paint(unchanged, "vfr_aac.mp4")).times[10::10] == pytest.approx([0.2, 1.8])
 
 
