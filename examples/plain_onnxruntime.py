@@ -4,8 +4,11 @@ python examples/plain_onnxruntime.py FOLDER PHOTO STYLE OUTPUT.png
 """
 
 import json
+import os
 import sys
 from pathlib import Path
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # read as ONNX Runtime is imported
 
 import numpy as np
 import onnxruntime as ort

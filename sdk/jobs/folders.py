@@ -4,13 +4,13 @@ import hashlib
 import os
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from runtime.errors import Cancel, Cancelled, InputError, OutputError
-from runtime.files import StrPath, checked_path, partial_path
+from runtime.files import StrPath, checked_path, partial_path, temporary
 from runtime.pictures.reading import has_more_frames, open_picture
 from sdk.jobs.cluster import is_connected, paint_on_cluster
 from sdk.jobs.files import FileOptions
@@ -73,7 +73,7 @@ def stylize_folder(
         whole, fingerprint = replace(options, span=Span()), stylizer.fingerprint
         tasks = [Task(old, new, partial_path(new), options if is_video(old) else whole) for old, new in listing.pairs]
         recipes = {task: _recipe(task, fingerprint) for task in tasks}
-        with open_ledger(target, [task.target for task in tasks]) as ledger:
+        with open_ledger(target, [task.target for task in tasks]) as ledger, ExitStack() as partials:
             pending = []
             for task in tasks:
                 if ledger.recipe_of(task.target) == recipes[task]:
@@ -82,6 +82,7 @@ def stylize_folder(
                     report.left_alone.append(task.target)
                 else:
                     pending.append(task)
+                    partials.enter_context(temporary(task.partial))
             ledger.rewrite()
             finished = 0
 

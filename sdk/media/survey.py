@@ -133,10 +133,10 @@ class Survey:
         if index not in self._sound_starts or abs(step) > _SEEK_MARGIN:
             self._sound_starts[index] = time
         codec = stream.codec_context.codec if stream.codec_context is not None else None
-        # Half a packet out of step cannot be written everywhere. Vorbis and Opus are stamped too loosely to tell.
+        # Half a packet out of step cannot be written everywhere.
         limit = min(_AUDIBLE_DRIFT, duration / 2) if self.joinable or step < 0 else _AUDIBLE_DRIFT
-        limit = _AUDIBLE_DRIFT if codec and codec.canonical_name in ("vorbis", "opus") else limit
-        if abs(step) > 0.002:  # Matroska counts whole milliseconds
+        # Matroska counts whole milliseconds, and Vorbis and Opus are stamped more loosely still.
+        if abs(step) > (0.06 if codec and codec.canonical_name in ("vorbis", "opus") else 0.002):
             self._drifts[index] = drift = self._drifts.get(index, 0) + step
             if abs(drift) > limit:
                 (self.pausing if drift > 0 else self.overlapping).add(index)

@@ -1,6 +1,6 @@
 """Each row of the table in ../shared/inputs/README.md."""
 
-from contextlib import nullcontext
+from contextlib import closing, nullcontext
 from fractions import Fraction
 
 import av
@@ -9,6 +9,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 import sdk
+from sdk.media.video_reader import VideoReader
 from tests.media_files import corner_error, read_video, sound_onsets, sound_packets
 
 pytestmark = pytest.mark.filterwarnings("error::sdk.ImpastoWarning")
@@ -163,6 +164,12 @@ def test_a_video_keeps_its_size_frames_length_colours_and_sound(unchanged, paint
     for track in range(tracks):
         assert sound_packets(result, track) == sound_packets(ordinary / name, track)
         assert sound_onsets(result, track) == pytest.approx(sound_onsets(ordinary / name, track), abs=0.01)
+
+
+def test_real_clips_have_neither_gaps_nor_overlaps_that_would_cost_a_new_encoding(shared):
+    for name in ("tears-of-steel.webm", "flower.mp4", "people-walk-up.mp4"):
+        with closing(VideoReader(shared / "data" / "samples" / name)) as clip:
+            assert not clip.survey.pausing | clip.survey.overlapping
 
 
 def test_rates_are_neither_rounded_nor_evened_out(unchanged, paint):
