@@ -8,29 +8,30 @@ A peer maps float32 RGB [1, 3, H, W] in 0..1 to the same. It gets the same back 
 
 import argparse
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import asdict
 from functools import partial
+from itertools import chain, pairwise
 from pathlib import Path
 
 import numpy as np
 import onnx
 import torch
 
-from benchmarks.torch_backend import Tensors, TorchBackend, stylizer_on, usable_backends
+from benchmarks.torch_backend import Tensors, TorchBackend, usable_backends
 from runtime.backends.base import Graph
+from runtime.backends.check import probe_for
+from runtime.backends.cuda.driver import find_gpu
 from runtime.backends.gpu import Buffers, GpuBackend
+from runtime.backends.precision import to_fp16
 from runtime.command import plain_errors
-from runtime.cuda.driver import find_gpu
+from runtime.engine.shipped import load_engine
 from runtime.graph_builder import GraphBuilder, Tensor
-from runtime.painter.graphs import frame_graph
+from runtime.paint.rehearsal import graphs_of
 from runtime.pictures.probe import probe_picture
-from runtime.plans.precision import to_fp16
-from runtime.plans.probe import Probe, rehearse
-from runtime.shipped import load_engine
 from sdk.speed import Speed, measure, moving_frames
-from sdk.stream import Stream
+from sdk.stylizer import Stylizer
 
 PICTURE = (1, "height", "width", 3)
 Bind = Callable[[Buffers, Buffers], Callable[[], None]]
@@ -46,14 +47,15 @@ def measure_bound(backend: GpuBackend, bind: Bind, frames: list[np.ndarray], sec
         run()
         return backend.read(painted)
 
-    stream = Stream(submit, lambda: None)
-    return measure(stream.run, stream.map, frames, seconds)
+    def overlapped(frames: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+        return (wait() for wait, _ in pairwise(chain(map(submit, frames), [None])))
+
+    return measure(lambda pixels: submit(pixels)(), overlapped, frames, seconds)
 
 
-def bind_model(
-    backend: GpuBackend, graph: Graph, probe: Probe, inputs: Buffers, outputs: Buffers
-) -> Callable[[], None]:
+def bind_model(backend: GpuBackend, graph: Graph, inputs: Buffers, outputs: Buffers) -> Callable[[], None]:
     """The frame graph alone, with the probe's style."""
+    probe = probe_for(graph)
     others = {name: backend.allocate(array.shape, array.dtype) for name, array in probe.inputs.items()}
     for name, array in probe.inputs.items():
         backend.write(others[name], array)
@@ -107,7 +109,7 @@ def main() -> None:
 
     torch.backends.cudnn.benchmark = True
     engine, gpu, frames = load_engine(options.engine), find_gpu(0), moving_frames(*options.size)
-    backends = usable_backends(engine, gpu)
+    backends = usable_backends(gpu)
     name = options.backend or next(iter(backends))
     if name not in backends:
         parser.error(f"{name} is not installed with CUDA; choose from {', '.join(backends)}")
@@ -120,12 +122,12 @@ def main() -> None:
         print(f"{row:24}{speed.frames_per_second:8.1f} frames/s   {latency}", flush=True)
 
     with closing(backends[name]()) as backend:
-        model = partial(bind_model, backend, frame_graph(engine), rehearse(engine)["frame"])
+        model = partial(bind_model, backend, graphs_of(engine).frame())
         report("model", measure_bound(backend, model, frames, options.seconds))
         for path in options.peer:
             report(path.name, measure_bound(backend, partial(bind_peer, backend, path), frames, options.seconds))
             print(f"  the model is {speeds['model'].frames_per_second / speeds[path.name].frames_per_second:.2f}x this")
-        stylizer = stylizer_on(backend, engine, style=probe_picture(512, 512, seed=1), stroke="native")
+        stylizer = Stylizer(engine, backend=backend, style=probe_picture(512, 512, seed=1), stroke="native")
         for stroke in ("native", 1.0):
             stylizer.stroke = stroke
             with stylizer.stream() as stream:

@@ -82,13 +82,13 @@ def _whitening(features: Tensor) -> tuple[Tensor, Tensor]:
 def aespa(model: Any, content: np.ndarray, style: np.ndarray) -> np.ndarray:
     alpha = _alpha(model, _picture(style))
     photo, painting = model.encoder(_picture(content)), model.encoder(_picture(style))
-    colourless = model.encoder(grey(_picture(content)), 4)[3]
+    colorless = model.encoder(grey(_picture(content)), 4)[3]
     fourth, fifth = _attend(model.attention4, photo[3], painting[:4]), _attend(model.attention5, photo[4], painting)
     local = model.merge(fourth + F.interpolate(fifth, fourth.shape[2:]))
-    (photo_mean, whiten), (style_mean, style_whiten) = _whitening(colourless), _whitening(painting[3])
-    coloured = style_whiten.inverse() @ (whiten @ (colourless[0].flatten(1) - photo_mean)) + style_mean
-    coloured = coloured.reshape(colourless.shape).clamp(colourless.min(), colourless.max())
-    return _bgr(model.decode(alpha * local + (1 - alpha) * coloured, photo))
+    (photo_mean, whiten), (style_mean, style_whiten) = _whitening(colorless), _whitening(painting[3])
+    colored = style_whiten.inverse() @ (whiten @ (colorless[0].flatten(1) - photo_mean)) + style_mean
+    colored = colored.reshape(colorless.shape).clamp(colorless.min(), colorless.max())
+    return _bgr(model.decode(alpha * local + (1 - alpha) * colored, photo))
 
 
 @torch.no_grad()

@@ -4,24 +4,21 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import nullcontext
 from functools import partial
 from types import SimpleNamespace
-from typing import Any
-from unittest import mock
 
 import onnxruntime as ort
 import torch
 
 from benchmarks.torch_onnx import TorchGraph
-from runtime.backends import gpu_backends
 from runtime.backends.base import Graph
+from runtime.backends.cache import digest
+from runtime.backends.cuda.device import Device, DeviceBuffer
+from runtime.backends.cuda.driver import Gpu
+from runtime.backends.cuda.replay import Replay
 from runtime.backends.gpu import Buffers, GpuBackend, Program
+from runtime.backends.gpu_choice import gpu_backends
 from runtime.backends.onnxruntime_cuda import PROVIDER
-from runtime.cuda.device import Device, DeviceBuffer
-from runtime.cuda.driver import Gpu
-from runtime.cuda.replay import Replay
-from runtime.engine import Engine, Precision
-from runtime.plans.cache import digest
-from runtime.plans.precision import gpu_model
-from sdk.stylizer import Stylizer
+from runtime.backends.precision import gpu_model
+from runtime.engine.manifest import Precision
 
 Tensors = Mapping[str, torch.Tensor]
 
@@ -64,15 +61,10 @@ class TorchProgram:
         return Replay(self._device, enqueue)
 
 
-def usable_backends(engine: Engine, gpu: Gpu) -> dict[str, Callable[[], GpuBackend]]:
+def usable_backends(gpu: Gpu) -> dict[str, Callable[[], GpuBackend]]:
     """The product's GPU back ends that are installed, best first, and then torch's."""
-    backends = gpu_backends(engine, gpu, "auto" if PROVIDER in ort.get_available_providers() else "tensorrt")
-    return backends | {"torch": partial(TorchBackend, engine, gpu)}
-
-
-def stylizer_on(backend: GpuBackend, engine: Engine, **settings: Any) -> Stylizer:
-    with mock.patch("sdk.stylizer.open_backend", return_value=backend):
-        return Stylizer(engine, **settings)
+    backends = gpu_backends(gpu, "auto" if PROVIDER in ort.get_available_providers() else "tensorrt")
+    return backends | {"torch": partial(TorchBackend, gpu)}
 
 
 def _as_tensor(buffer: DeviceBuffer) -> torch.Tensor:

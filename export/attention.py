@@ -7,8 +7,8 @@ The output is the weighted mean of the values, [B, N, C]; unless `mean_only`, th
 import onnx
 import onnx.parser
 
-from runtime.signature import ATTENTION_DOMAIN as DOMAIN
-from runtime.signature import ATTENTION_OP as OP_TYPE
+from runtime.engine.signature import ATTENTION_DOMAIN as DOMAIN
+from runtime.engine.signature import ATTENTION_OP as OP_TYPE
 
 # Without these on a node, TensorRT's parser silently prefers the function to a registered plugin.
 PLUGIN_ATTRIBUTES = {"plugin_namespace": DOMAIN, "plugin_version": "1"}

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, Literal
 import msgspec
 
 from runtime.command import plain_errors
-from runtime.engine import Engine, Precision, parse_size
+from runtime.engine import Engine, parse_size
+from runtime.engine.manifest import Precision
+from runtime.engine.shipped import is_engine, load_engine
 from runtime.errors import SettingError, needs_extra, notice
 from runtime.files import StrPath, check_output
-from runtime.shipped import is_engine, load_engine
 
 if TYPE_CHECKING:
     from training.models.base import StyleModel
@@ -40,12 +41,14 @@ def build_engine(
     compact: bool = False,
 ) -> Path:
     """`model` is a shipped model's name, an engine, a checkpoint, a run's folder or a paper's weight files."""
-    from runtime.plans.embed import can_build_plans, with_plans
+    from export.plans import can_build_plans, with_plans
     from runtime.styles import bake
 
     inputs = [path for path in (model, style, plugin) if isinstance(path, str | Path)]
     inputs += list(Path(model).iterdir()) if Path(model).is_dir() else []
     check_output(output, inputs=inputs)
+    if Path(output).suffix.lower() in (".onnx", ".plan"):
+        raise SettingError(f"An engine is a zip of several graphs, not {output}. End its name in .engine.")
     if backend == "onnxruntime" and (target or plugin):
         raise SettingError("--target and --plugin are for TensorRT. Drop them, or use --backend tensorrt.")
     engine = _portable_engine(model, compact)

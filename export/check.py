@@ -44,9 +44,11 @@ def check_engine(engine: Engine, model: StyleModel, sizes: Sequence[tuple[int, i
         painted = []
         for seed, size in enumerate(sizes, 1):
             inputs = frame_inputs(model, probe_picture(*size, seed), code)
+            grounds = [probe_picture(*size, seed + 200), torch.tensor([0.8])] if model.signature.takes_ground else []
+            inputs = (*inputs[: len(inputs) - len(grounds)], *grounds)
             first, *state = run(frame, inputs)
             # A second frame, half on the first one's statistics.
-            carried = [probe_picture(*size, seed + 100), torch.tensor([0.5]), *inputs[2 : -len(state)], *state]
+            carried = [probe_picture(*size, seed + 100), torch.tensor([0.5]), *code.values(), *state, *grounds]
             painted += [first, run(frame, carried)[0]]
         results.append(painted)
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from runtime.command import plain_errors
+from runtime.engine.shipped import load_engine
 from runtime.errors import needs_extra
 from runtime.pictures.arrays import resized
 from runtime.pictures.reading import read_picture
-from runtime.shipped import load_engine
 from runtime.styles import StyleEncoder, make_preset
 
 SWATCH_SIDE = 256

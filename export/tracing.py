@@ -15,7 +15,8 @@ from torch.export import Dim
 from export.attention import define_attention
 from export.graphs import FrameGraph, StyleGraph
 from export.weights import keep_all_weights
-from runtime.engine import Engine, Manifest
+from runtime.engine import Engine
+from runtime.engine.manifest import Manifest
 from training.checkpoint import weights_id
 from training.models.base import StyleModel
 
@@ -62,7 +63,7 @@ def _frame_examples(model: StyleModel) -> list[Example]:
     for shape in shapes:
         tensor = torch.zeros([lengths[axis] if isinstance(axis, str) else axis for axis in shape])
         examples.append((tensor, {index: axis for index, axis in enumerate(shape) if isinstance(axis, str)}))
-    return examples
+    return [*examples, _picture(FRAME_SIZE), (torch.zeros(1), {})] if signature.takes_ground else examples
 
 
 def _trace(graph: StyleGraph | FrameGraph, examples: list[Example]) -> onnx.ModelProto:

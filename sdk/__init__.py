@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from sdk.webcam.app import run_webcam
 
 __version__ = "0.2.0"
+TUNING_MINUTES = 4.5  # by default; here, as the command shows it without loading the rest
 
 # Imported on first use, so that `import sdk` and `impasto --help` stay quick.
 _HOMES = {
@@ -59,7 +60,7 @@ __all__ = [
 
 def presets() -> list[str]:
     """The names of the styles that come with Impasto."""
-    from runtime.shipped import preset_names
+    from runtime.styles.storage import preset_names
 
     return preset_names()
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 from pathlib import Path
 
 from runtime.pictures.pixels import Picture
-from runtime.shipped import preset_names
+from runtime.styles.storage import preset_names
 from sdk.landscape import draw_landscape
 from sdk.media.clips import TimedPicture
 from sdk.media.picture_writer import write_picture

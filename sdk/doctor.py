@@ -140,9 +140,8 @@ def _video() -> Finding:
 
 
 def _devices() -> Iterator[Finding]:
-    from runtime.backends import gpu_backends
-    from runtime.cuda import driver
-    from runtime.shipped import load_engine
+    from runtime.backends.cuda import driver
+    from runtime.backends.gpu_choice import gpu_backends
 
     on_cpu = Finding("device", "ok", "cpu, with onnxruntime")
     try:
@@ -155,7 +154,7 @@ def _devices() -> Iterator[Finding]:
         yield Finding(f"cuda:{gpu.index}", "ok", facts)
 
     working: list[str] = []
-    for name, open_one in gpu_backends(load_engine(None), gpus[0]).items():
+    for name, open_one in gpu_backends(gpus[0]).items():
         subject = f"{name} on cuda:0"
         try:
             with warnings.catch_warnings(action="ignore"):

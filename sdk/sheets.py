@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from runtime.pictures.arrays import resized, scaled
-from runtime.shipped import preset_names
+from runtime.styles.storage import preset_names
 from sdk.stylizer import Stylizer
 
 CAPTION_HEIGHT, GAP = 26, 6

@@ -1,30 +1,55 @@
 """Painting the consecutive frames of one video."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Self, TypeVar
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, Self, Unpack
 
 import numpy as np
 
-from runtime.errors import InputError, SettingError
-
-FrameT = TypeVar("FrameT")
+from runtime.errors import Cancel, InputError, SettingError
+from runtime.paint.choices import Progress
+from sdk.loaded_model import LoadedModel, PendingFrame
+from sdk.settings import Overrides
 
 
 class Stream:
     """Remembers earlier frames, so that the painting holds still. Made by `Stylizer.stream()`.
 
-    It follows later changes to its Stylizer's style and settings, and to the size of the frames.
+    For the settings that it was not given, it follows later changes to its Stylizer.
     """
 
-    def __init__(self, submit: Callable[[Any], Callable[[], Any]], forget: Callable[[], None]) -> None:
-        self._submit, self._forget = submit, forget
+    __slots__ = ("_closed", "_model", "_overrides", "_painter")  # so that `stream.strength = 0.5` is an error
+
+    def __init__(self, model: LoadedModel, settings: Mapping[str, Any]) -> None:
+        self._model, self._overrides = model, model.overrides(settings)
+        self._painter = model.painter(steady=True)
         self._closed = False
 
-    def run(self, frame: FrameT) -> FrameT:
+    def run(
+        self,
+        frame: Any,
+        *,
+        progress: Progress | None = None,
+        cancel: Cancel | None = None,
+        **settings: Unpack[Overrides],
+    ) -> Any:
         """Paint the next frame. Takes and gives what `Stylizer.run` does."""
-        return self._start(frame)()
+        return self.start(frame, progress=progress, cancel=cancel, **settings).result()
 
-    def map(self, frames: Iterable[FrameT]) -> Iterator[FrameT]:
+    def start(
+        self,
+        frame: Any,
+        *,
+        progress: Progress | None = None,
+        cancel: Cancel | None = None,
+        **settings: Unpack[Overrides],
+    ) -> PendingFrame:
+        """`run`, without waiting for a GPU. The frame's array may be reused at once."""
+        if self._closed:
+            raise SettingError("This stream is closed. Open another with Stylizer.stream().")
+        overrides = self._overrides | self._model.overrides(settings)
+        return self._model.start(self._painter, frame, overrides, progress, cancel)
+
+    def map(self, frames: Iterable[Any], *, cancel: Cancel | None = None) -> Iterator[Any]:
         """Paint frames in order. Each is started before the last is waited for, which keeps a GPU busy."""
         # One colour picture would pass for a run of grey frames, each a few pixels wide.
         is_picture = isinstance(frames, np.ndarray) and (frames.ndim < 3 or frames.shape[2:] in ((1,), (3,), (4,)))
@@ -32,27 +57,24 @@ class Stream:
             raise InputError("map() takes a list or an iterator of frames. For one frame, use run().")
         pending = None
         for frame in frames:
-            finished, pending = pending, self._start(frame)
+            finished, pending = pending, self.start(frame, cancel=cancel)
             if finished:
-                yield finished()
+                yield finished.result()
         if pending:
-            yield pending()
+            yield pending.result()
 
     def reset(self) -> None:
         """Forget the earlier frames, as after a seek. Cuts are found without this."""
-        self._forget()
+        with self._model.lock:
+            self._painter.reset()
 
     def close(self) -> None:
         self._closed = True
-        self._forget()
+        with self._model.lock:
+            self._painter.release()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
-
-    def _start(self, frame: Any) -> Callable[[], Any]:
-        if self._closed:
-            raise SettingError("This stream is closed. Open another with Stylizer.stream().")
-        return self._submit(frame)

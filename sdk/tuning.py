@@ -1,25 +1,31 @@
 """An engine fine-tuned to one style."""
 
+import math
 import os
+import time
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from runtime.errors import InputError, SettingError, StyleError, needs_extra
-from runtime.files import StrPath, check_output
+from runtime.engine.shipped import load_engine
+from runtime.errors import Cancel, ImpastoError, InputError, SettingError, StyleError, needs_extra, stop_if_cancelled
+from runtime.files import StrPath, atomic_output, check_output, scratch_folder
+from runtime.paint.choices import Progress
 from runtime.pictures.pixels import Picture, to_pil
-from runtime.pictures.reading import NotAPictureError, read_picture
-from runtime.shipped import load_engine
+from runtime.pictures.reading import NotAPictureError, picture_from_pil, read_picture
 from runtime.styles import Source, StyleEncoder, StyleLike, bake
 from runtime.styles.reading import files_of, resolve
+from sdk import TUNING_MINUTES
 from sdk.landscape import draw_landscape
+from sdk.stylizer import Stylizer
 
 VIDEO_FRAMES, FRAME_SIDE = 200, 768
+_PREVIEW_SECONDS = 20
 # Photos that come inside scikit-image.
 STOCK_PHOTOS = ("astronaut", "camera", "cat", "coffee", "rocket", "coins", "text", "grass", "brick")
 
@@ -30,12 +36,15 @@ def tune(
     *,
     content: StrPath | None = None,
     engine: StrPath | None = None,
-    minutes: float = 4.5,
+    minutes: float = TUNING_MINUTES,
     device: str = "auto",
+    progress: Progress | None = None,
+    cancel: Cancel | None = None,
 ) -> Path:
     """Train `live` further on one style, and write an engine that holds it. A preview is kept up beside `output`.
 
     `content` is a folder of photos, one photo or a video to learn on; stock photos are always mixed in.
+    `progress` counts seconds of training.
     """
     if not 0 < minutes <= 24 * 60:
         raise SettingError(f"Tuning takes more than 0 minutes and at most a day, not {minutes}.")
@@ -52,36 +61,55 @@ def tune(
         from skimage import data
 
         from export.build_engine import export_model
-        from training import checkpoint, pictures, tuning
+        from training import checkpoint, pictures
+        from training.config import load_config
+        from training.tuning import Tuner
 
-    encoder = StyleEncoder(base)
-    painting = to_pil(Picture(encoder.view(source, native=True)[0]))
-    with TemporaryDirectory() as temporary:
-        folder = Path(temporary)
+    layer = StyleEncoder(base).layers(source, grounded=True)[0]
+    assert layer.ground
+    with scratch_folder() as folder:
         for name in STOCK_PHOTOS:
             Image.fromarray(getattr(data, name)()).save(folder / f"{name}.bmp")
         Image.fromarray(data.stereo_motorcycle()[0]).save(folder / "motorcycle.bmp")
         to_pil(Picture(draw_landscape(512, 896))).save(folder / "landscape.bmp")
-        painting.save(folder / "style.bmp")
-        calibration = pictures.find_pictures([temporary], "stock")
-        stock = [photo for photo in calibration if photo.name != "style"]
+        stock = pictures.find_pictures([os.fspath(folder)], "stock")
         own = pictures.find_pictures([_as_pictures(content, folder / "frames")], "content") if content else []
         # The user's pictures get most of the draws, however few they are.
         photos = own * -(-3 * len(stock) // len(own)) + stock if own else stock
-        model, code = tuning.tune(
-            checkpoint.model_of(base),  # type: ignore[arg-type]
-            painting,
-            encoder.encode(source),
-            photos,
-            calibration,
-            folder,
-            minutes=minutes,
-            device=device,
-            preview=preview,
-        )
-    tuned = export_model(model)
-    codes = {tuned.manifest.weights_id: code}
-    return bake(tuned, Source(source.picture, source.seed, codes, source.is_swatch)).save(output, inputs=inputs)
+        photo = _preview_photo(own[len(own) // 2 :] + own + stock)
+        model, config = checkpoint.model_of(base), load_config("tune", [("minutes", minutes), ("device", device)])
+        tuner = Tuner(config, model, source.picture, layer.code, layer.ground, stock, folder)  # type: ignore[arg-type]
+        seconds, shown = math.ceil(minutes * 60), -math.inf
+        for done in tuner.steps(photos):
+            stop_if_cancelled(cancel)
+            if progress:
+                progress(int(done * seconds), seconds)
+            if time.monotonic() - shown > _PREVIEW_SECONDS:
+                shown = time.monotonic()
+                _write_preview(preview, photo, tuner.paint(photo))
+    code, ground = tuner.style()
+    tuned = export_model(model.cpu())
+    tuned = bake(
+        tuned, Source(source.picture, source.seed, {tuned.manifest.weights_id: code}, source.is_swatch, ground)
+    )
+    with Stylizer(tuned, device="cpu") as stylizer:
+        _write_preview(preview, photo, stylizer.run(photo))
+    return tuned.save(output, inputs=inputs)
+
+
+def _preview_photo(photos: list[Any]) -> np.ndarray:
+    """The first that can be read."""
+    for photo in photos:
+        with suppress(OSError, ValueError, SyntaxError, ImpastoError):
+            image = photo.open(FRAME_SIDE)
+            image.thumbnail((FRAME_SIDE, FRAME_SIDE))
+            return picture_from_pil(image).bgr.copy()
+    raise InputError("None of the photos can be read. Check them.")
+
+
+def _write_preview(path: Path, before: np.ndarray, after: np.ndarray) -> None:
+    with atomic_output(path) as partial:
+        to_pil(Picture(np.hstack([before, after]))).save(partial, "JPEG", quality=92)
 
 
 def preview_path(output: StrPath) -> Path:

@@ -7,6 +7,7 @@ from PIL import Image
 from skimage import data
 
 import sdk
+from runtime.backends.cpu import CpuBackend
 from tests.toy_engine import toy_engine
 
 
@@ -33,6 +34,35 @@ RED, GREEN, BLUE = painting(0, 0, 255), painting(0, 255, 0), painting(255, 0, 0)
 
 def stylizer(style=RED, engine=None, **settings):
     return sdk.Stylizer(engine or toy_engine(), style=style, device="cpu", threads=1, **settings)
+
+
+class WatchedBackend(CpuBackend):
+    """Notes what it is asked to do, and holds every graph to its announced shapes if its limits say so."""
+
+    def __init__(self, limits=CpuBackend.limits):
+        super().__init__(1)
+        self.limits, self.events, self.graphs = limits, [], {}
+
+    def allocate(self, shape, dtype):
+        self.events.append("allocate")
+        return super().allocate(shape, dtype)
+
+    def write(self, buffer, array):
+        self.events.append("write")
+        super().write(buffer, array)
+
+    def bind(self, graph, inputs, outputs):
+        self.events.append("bind")
+        self.graphs[graph.name] = graph
+        for name, (least, _, greatest) in graph.shapes.items() if self.limits.keeps_to_ranges else ():
+            assert np.all(np.less_equal(least, inputs[name].shape) & np.less_equal(inputs[name].shape, greatest))
+        assert not {id(buffer) for buffer in inputs.values()} & {id(buffer) for buffer in outputs.values()}
+        run = super().bind(graph, inputs, outputs)
+        return lambda: (self.events.append(graph.name), run())
+
+    def read(self, buffer):
+        wait = super().read(buffer)
+        return lambda: (self.events.append("wait"), wait())[1]
 
 
 def difference(first, second):

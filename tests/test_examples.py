@@ -10,7 +10,7 @@ from PIL import Image
 from skimage import data
 
 import sdk
-from runtime.plans.probe import psnr
+from runtime.backends.check import psnr
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 PHOTO = data.astronaut()[::4, ::4].copy()

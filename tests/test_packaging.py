@@ -4,6 +4,7 @@ import subprocess
 import sys
 import venv
 import zipfile
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,28 @@ def test_imports_point_one_way(package):
     assert not imported & set(LAYERS[LAYERS.index(package) + 1 :])
 
 
+RUNTIME_LAYERS = ["errors", "files", "recent", "command", "graph_builder", "pictures", "engine", "kernels", "backends"]
+RUNTIME_LAYERS += ["styles", "paint"]
+
+
+def test_the_runtime_is_in_layers_and_no_modules_import_each_other_in_a_circle():
+    """Imports inside functions count too."""
+    paths = [path.relative_to(ROOT) for package in LAYERS for path in (ROOT / package).rglob("*.py")]
+    modules = {".".join(path.with_suffix("").parts).removesuffix(".__init__"): path for path in paths}
+    needs = {name: set() for name in modules}
+    for name, path in modules.items():
+        for node in ast.walk(ast.parse((ROOT / path).read_text("utf-8"))):
+            if isinstance(node, ast.ImportFrom):
+                parts = [f"{node.module}.{alias.name}" for alias in node.names]
+                needs[name] |= {part if part in modules else node.module for part in parts} & modules.keys()
+    del needs["sdk"]  # which only names what it loads on first use
+    list(TopologicalSorter(needs).static_order())
+    for name, imported in needs.items():
+        if name.startswith("runtime."):
+            layers = [RUNTIME_LAYERS.index(module.split(".")[1]) for module in (name, *imported) if "." in module]
+            assert layers[0] == max(layers), name
+
+
 @pytest.mark.parametrize("engine", ["live", "aespa", "tfpac"])
 def test_painting_loads_neither_torch_nor_the_network(engine):
     script = f"""
@@ -37,7 +60,7 @@ events = []
 sys.addaudithook(lambda event, _: events.append(event) if event.startswith("socket.") else None)
 import numpy, sdk
 sdk.Stylizer({engine!r}, style="udnie").run(numpy.zeros((40, 50, 3), "uint8"))
-print(events, sorted({{"torch", "cv2", "huggingface_hub", "training", "export"}} & sys.modules.keys()))
+print(events, sorted({{"torch", "cv2", "huggingface_hub", "training", "export", "onnx"}} & sys.modules.keys()))
 """
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[] []"
 
@@ -46,7 +69,7 @@ def test_a_job_leaves_no_trace_and_a_forked_child_that_painted_can_exit(tmp_path
     script = """
 import os, signal, sys, numpy, sdk
 assert os.environ["ORT_DISABLE_TELEMETRY"] == "1" and "onnxruntime" not in sys.modules
-sdk.stylize_file(stylizer := sdk.Stylizer(style="udnie", device="cpu", threads=1), "in.mp4", "out.mp4")
+sdk.stylize_file(stylizer := sdk.Stylizer(style="udnie", device="cpu"), "in.mp4", "out.mp4")
 if not os.fork():
     signal.alarm(60)
     stylizer.run(numpy.zeros((40, 50, 3), "uint8")), stylizer.close(), sys.exit()
@@ -72,8 +95,8 @@ def wheel(tmp_path_factory):
 
 def test_the_wheel_holds_the_models_and_is_under_25_mb(wheel):
     names = zipfile.ZipFile(wheel).namelist()
-    assert {f"sdk/models/{name}.engine" for name in ("live", "aespa", "tfpac")} <= set(names)
-    assert sum(name.startswith("sdk/presets/") for name in names) == 10
+    assert {f"runtime/engine/models/{name}.engine" for name in ("live", "aespa", "tfpac")} <= set(names)
+    assert sum(name.startswith("runtime/styles/presets/") for name in names) == 10
     assert wheel.name.startswith(f"impasto-{sdk.__version__}-")
     assert "training/configs/live.toml" in names
     assert wheel.stat().st_size < 25e6

@@ -1,4 +1,4 @@
-"""A tiny hand-built engine that follows runtime/signature.py, for tests that need no trained weights.
+"""A tiny hand-built engine that follows runtime/engine/signature.py, for tests that need no trained weights.
 
 It sharpens the frame, normalises it by whole-picture statistics, and blends (by alpha) the style's mean and spread
 with the nearest of a few colours sampled from the style.
@@ -7,8 +7,8 @@ with the nearest of a few colours sampled from the style.
 import numpy as np
 
 from runtime.engine import Engine, Manifest
+from runtime.engine.signature import CodeField, Signature, StateField
 from runtime.graph_builder import GraphBuilder
-from runtime.signature import CodeField, Signature, StateField
 
 PICTURE = (1, "height", "width", 3)
 COLOR = (1, 3, 1, 1)

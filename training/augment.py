@@ -1,9 +1,10 @@
 """Cutting training pictures, and making styles that collections of oil paintings lack."""
 
 import random
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageFilter, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageFilter, ImageOps
 
 from training.config import Crop
 
@@ -18,14 +19,39 @@ def cut(image: Image.Image, crop: Crop, chance: random.Random) -> Image.Image:
 
 
 def restyle(image: Image.Image, crop: Crop, chance: random.Random) -> Image.Image:
+    if crop.isolate and chance.random() < crop.isolate:
+        image = _isolate(image, chance)
     if chance.random() < crop.vary:
-        image = _recolour(image, chance)
+        image = _recolor(image, chance)
     if chance.random() < crop.redraw:
         image = chance.choice((_sketch, _ink, _comic, _repeat))(image, chance)
     return image
 
 
-def _recolour(image: Image.Image, chance: random.Random) -> Image.Image:
+def _isolate(image: Image.Image, chance: random.Random) -> Image.Image:
+    """A head before a wall, and a moon in a sky: where a network is tempted to paint halos and diamonds."""
+    side, tones = image.width, ImageOps.autocontrast(image.resize((4, 4)))
+
+    def tone() -> Any:
+        return tones.getpixel((chance.randrange(4), chance.randrange(4)))
+
+    def oval(least: float, most: float, stretch: float) -> Image.Image:
+        mask, (x, y) = Image.new("L", (2 * side,) * 2), chance.choices(range(2 * side), k=2)
+        radius = chance.uniform(least, most) * side
+        ImageDraw.Draw(mask).ellipse((x - radius, y - stretch * radius, x + radius, y + stretch * radius), 255)
+        return mask.reduce(2)
+
+    top = tone()
+    slope = Image.linear_gradient("L").resize(image.size)
+    plain = ImageOps.colorize(slope, top, tuple((2 * a + b) // 3 for a, b in zip(top, tone(), strict=True)))
+    for _ in range(chance.randint(1, 2)):
+        plain.paste(tone(), mask=oval(0.06, 0.3, 1))
+    for _ in range(chance.randint(1, 3)):
+        plain.paste(image, mask=oval(0.4, 0.8, 1.25))
+    return plain
+
+
+def _recolor(image: Image.Image, chance: random.Random) -> Image.Image:
     if chance.random() < 0.3:
         image = Image.merge("RGB", chance.sample(image.split(), 3))
     image = ImageEnhance.Color(image).enhance(chance.uniform(0.8, 1.8))

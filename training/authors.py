@@ -105,7 +105,7 @@ def _read(path: Path) -> dict[str, Tensor]:
 
 
 def _encoder_layers(encoder: Vgg, names: tuple[str, ...]) -> dict[str, nn.Module]:
-    return dict(zip(names, [encoder.colour, *encoder.convs], strict=True))
+    return dict(zip(names, [encoder.color, *encoder.convs], strict=True))
 
 
 def _fill(layers: Mapping[str, nn.Module], path: Path, weights: Mapping[str, Tensor]) -> None:

@@ -15,13 +15,13 @@ from safetensors.torch import save
 from torch import Tensor
 
 from runtime.engine import HALF_SUFFIX, MODEL_GRAPHS, WEIGHT_PREFIX, Engine
+from runtime.engine.shipped import is_engine, load_engine
 from runtime.errors import CheckpointError, gist
 from runtime.files import StrPath, atomic_output
-from runtime.shipped import is_engine, load_engine
 from training.models import build_model
 from training.models.base import StyleModel
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 added the ground
 MODEL_FILE = "model.safetensors"
 EXTRA = "extra."
 

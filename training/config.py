@@ -18,7 +18,12 @@ Share = Annotated[float, msgspec.Meta(ge=0, le=1)]
 Weight = Annotated[float, msgspec.Meta(ge=0)]
 
 
-class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+def _key_of(field: str) -> str:
+    """Configs and checkpoints spell it as the manual does."""
+    return field.replace("color", "colour")
+
+
+class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, rename=_key_of):
     """Base of every config section: a misspelt key is an error."""
 
 
@@ -31,6 +36,7 @@ class Crop(Settings, frozen=True, kw_only=True):
     most: Annotated[float, msgspec.Meta(gt=0, le=1)] = 1.0
     squash: bool = False  # take the whole picture instead, whatever its proportions
     flip: bool = True
+    isolate: Share = 0.0  # how often only round parts of it are kept, on a plain ground
     vary: Share = 0.0  # how often colours and contrast are changed
     redraw: Share = 0.0  # how often it is turned into a sketch, an ink drawing, a comic or a repeat
 
@@ -41,6 +47,7 @@ class Data(Settings, frozen=True, kw_only=True):
     presets: tuple[str, ...] = ()
     preset_share: Share = 0.0
     photo_share: Share = 0.0  # how often a content picture serves as the style
+    style_uses: Count = 1  # how many photos each crop of a painting serves, which share the cost of measuring it
     content_crop: Crop = Crop()
     style_crop: Crop = Crop()
     workers: Annotated[int, msgspec.Meta(ge=0)] | None = None  # default: none on the CPU, up to 8 for a GPU

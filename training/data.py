@@ -16,6 +16,7 @@ from training.config import Crop, Data
 from training.pictures import Source, find_pictures
 
 ATTEMPTS = 100
+STYLE_POOL, PRESET_CROPS = 96, 6
 FLAT_DEVIATION = 12  # levels of 255; a bare patch of canvas is no style
 
 
@@ -23,6 +24,7 @@ class RawBatch(NamedTuple):
     content: Tensor  # uint8 [B, H, W, 3] RGB
     style: Tensor
     preset: Tensor
+    identities: list[int]  # equal for equal styles
     unreadable: list[str]
 
 
@@ -53,13 +55,21 @@ class Batches(Dataset[RawBatch]):
         unreadable: list[str] = []
         contents = [draw(self.contents, self.data.content_crop, chance, unreadable) for _ in range(self.batch)]
         contents = [restyle(content, self.data.content_crop, chance) for content in contents]
-        styles, presets = zip(*(self._style(chance, unreadable) for _ in range(self.batch)), strict=True)
-        return RawBatch(stack_images(contents), stack_images(styles), torch.tensor(presets), unreadable)
+        identities = [self._identity(step * self.batch + place, chance) for place in range(self.batch)]
+        styles, presets = zip(*(self._style(identity, unreadable) for identity in identities), strict=True)
+        return RawBatch(stack_images(contents), stack_images(styles), torch.tensor(presets), identities, unreadable)
 
-    def _style(self, chance: random.Random, unreadable: list[str]) -> tuple[Image.Image, int]:
-        crop = self.data.style_crop
+    def _identity(self, sample: int, chance: random.Random) -> int:
+        """A style's number: negative for a preset. Those that are used again come from a pool that slides on."""
+        uses = self.data.style_uses
         if self.presets and chance.random() < self.data.preset_share:
-            index = chance.randrange(len(self.presets))
+            return -1 - chance.randrange(len(self.presets) * PRESET_CROPS)
+        return sample // uses + (chance.randrange(STYLE_POOL) if uses > 1 else 0)
+
+    def _style(self, identity: int, unreadable: list[str]) -> tuple[Image.Image, int]:
+        crop, chance = self.data.style_crop, random.Random(f"{self.seed} {self.rank} style {identity}")
+        if identity < 0:
+            index = identity % len(self.presets)
             return draw(self.presets[index : index + 1], crop, chance, unreadable), index + 1
         sources = self.contents if chance.random() < self.data.photo_share else self.styles
         for _ in range(3):

@@ -67,7 +67,7 @@ def download(kind: EncoderKind) -> Vgg:
         ) from error
     encoder = Vgg(kind, 5)
     deviation = torch.tensor(IMAGENET_DEVIATION)
-    encoder.colour.load_state_dict(
+    encoder.color.load_state_dict(
         {"weight": torch.diag(1 / deviation)[..., None, None], "bias": -torch.tensor(IMAGENET_MEAN) / deviation}
     )
     layers = sorted({int(name.split(".")[1]) for name in weights if name.startswith("features.")})
@@ -86,7 +86,7 @@ def _layer_input(encoder: Vgg, index: int, x: Tensor) -> Tensor:
 
 def rescale_channels(encoder: Vgg, images: Tensor) -> Vgg:
     """Rescale so that each channel's mean activation is 1. Exact, as ReLU and pooling commute with scales."""
-    x, previous = encoder.colour(images), torch.ones(3)
+    x, previous = encoder.color(images), torch.ones(3)
     for index, conv in enumerate(_convs(encoder)):
         conv.weight *= previous[:, None, None]
         x = conv(_layer_input(encoder, index, x)).relu_()
@@ -101,8 +101,8 @@ def rescale_channels(encoder: Vgg, images: Tensor) -> Vgg:
 def distil(teacher: Vgg, images: Tensor) -> Vgg:
     """Layer by layer, keep the teacher's most telling channels and fit them by least squares."""
     student = Vgg("slim", 5)
-    student.colour.load_state_dict(teacher.colour.state_dict())
-    full = slim = teacher.colour(images)
+    student.color.load_state_dict(teacher.color.state_dict())
+    full = slim = teacher.color(images)
     for index, (wide, narrow) in enumerate(zip(_convs(teacher), _convs(student), strict=True)):
         full, slim = wide(_layer_input(teacher, index, full)), _layer_input(student, index, slim)
         step = max(1, full.shape[2] * full.shape[3] // 256) | 1  # odd, so that it visits every column

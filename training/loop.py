@@ -38,7 +38,7 @@ def train(config: TrainConfig, folder: Path) -> Path:
     return folder / MODEL_FILE
 
 
-def run(trainer: Trainer, batches: Dataset[RawBatch], folder: Path | None, sheet: Path | None = None) -> None:
+def run(trainer: Trainer, batches: Dataset[RawBatch], folder: Path | None) -> None:
     """Step to the end of the schedule. The process that is given a `folder` reports and saves there."""
     config, progress, on_gpu = trainer.config, trainer.progress, trainer.device.type == "cuda"
     if trainer.share_done() >= 1:
@@ -49,7 +49,7 @@ def run(trainer: Trainer, batches: Dataset[RawBatch], folder: Path | None, sheet
     steps = range(progress.step, config.steps)
     loader = DataLoader(batches, batch_size=None, sampler=steps, num_workers=workers, pin_memory=on_gpu)
     with ExitStack() as stack:
-        report = stack.enter_context(closing(Report(folder, progress.step, sheet))) if folder else None
+        report = stack.enter_context(closing(Report(folder, progress.step))) if folder else None
         clock, logged = None, (progress.step, progress.seconds)
         for raw in loader:
             outcome = trainer.step(raw)
@@ -102,7 +102,7 @@ def _prepare(config: TrainConfig, folder: Path, batches: Batches, device: torch.
     start = load_checkpoint(config.init) if config.init and not resuming else None
     if start:
         try:
-            model.load_state_dict(start.model.state_dict())
+            model.start_from(start.model)
         except RuntimeError as error:
             raise SettingError(f"{config.init} has another model or architecture. Use its config.") from error
     else:

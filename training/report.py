@@ -19,8 +19,8 @@ SHEET_COLUMNS = 6
 
 
 class Report:
-    def __init__(self, folder: Path, first_step: int, sheet: Path | None = None) -> None:
-        self.sheet_path = sheet or folder / "samples.jpg"
+    def __init__(self, folder: Path, first_step: int) -> None:
+        self.sheet_path = folder / "samples.jpg"
         self.curves = SummaryWriter(str(folder / "curves"), purge_step=first_step + 1)
         self.bar = Progress(console=Console(stderr=True, markup=False, highlight=False, soft_wrap=True), transient=True)
         self.task = self.bar.add_task("Training", total=1.0)

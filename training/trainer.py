@@ -38,7 +38,7 @@ class Trainer:
         if config.compile and device.type == "cuda":
             torch._functorch.config.backward_pass_autocast = "off"  # as in `_differentiate`
             objective.compile(dynamic=False)
-        self._graph: tuple[torch.cuda.CUDAGraph, list[Tensor], Outcome] | None = None
+        self._graph: tuple[torch.cuda.CUDAGraph, dict[str, Tensor], Outcome] | None = None
 
     def share_done(self) -> float:
         by_time = self.progress.seconds / (60 * self.config.minutes) if self.config.minutes else 0.0
@@ -46,15 +46,15 @@ class Trainer:
 
     def step(self, raw: RawBatch) -> Outcome:
         """Queue one update. Nothing here waits for a GPU; the outcome is valid until the next step."""
-        inputs = [tensor.to(self.device, non_blocking=True) for tensor in raw[:3]]
+        inputs = self._inputs(raw)
         if self.config.cuda_graph and self.device.type == "cuda" and not self._graph:
             self._capture(inputs)
         rank = dist.get_rank() if dist.is_initialized() else 0
         torch.manual_seed(hash((self.config.seed, rank, self.progress.step)) % 2**63)
         if self._graph:
             graph, captured, outcome = self._graph
-            for target, source in zip(captured, inputs, strict=True):
-                target.copy_(source)
+            for name, target in captured.items():
+                target.copy_(inputs[name])
             graph.replay()
         else:
             outcome = self._differentiate(inputs)
@@ -63,24 +63,30 @@ class Trainer:
         self.progress.unreadable.update(raw.unreadable)
         return outcome._replace(measures=outcome.measures | {"skipped": skipped})
 
-    @torch.no_grad()
-    def measure(self, raw: RawBatch) -> Outcome:
-        return self._forward([tensor.to(self.device) for tensor in raw[:3]])
+    def _inputs(self, raw: RawBatch) -> dict[str, Tensor]:
+        with torch.no_grad(), self._autocast():
+            known = self.objective.prepare(self.model, raw.style, raw.identities)
+        inputs = {"content": raw.content, "style": raw.style, "preset": raw.preset, **known}
+        return {name: tensor.to(self.device, non_blocking=True) for name, tensor in inputs.items()}
 
-    def _forward(self, inputs: list[Tensor]) -> Outcome:
-        content, style, preset = inputs
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.half, cache_enabled=False):
-            outcome: Outcome = self.objective(self.model, Batch(as_rgb(content), as_rgb(style), preset))
+    def _autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.half, cache_enabled=False)
+
+    def _forward(self, inputs: dict[str, Tensor]) -> Outcome:
+        known = dict(inputs)
+        batch = Batch(as_rgb(known.pop("content")), as_rgb(known.pop("style")), known.pop("preset"), known)
+        with self._autocast():
+            outcome: Outcome = self.objective(self.model, batch)
         return outcome
 
-    def _differentiate(self, inputs: list[Tensor]) -> Outcome:
+    def _differentiate(self, inputs: dict[str, Tensor]) -> Outcome:
         self.modules.zero_grad()
         outcome = self._forward(inputs)
         torch.stack([term.float() for term in outcome.terms.values()]).sum().backward()
         terms, measures = ({name: x.detach() for name, x in part.items()} for part in (outcome.terms, outcome.measures))
         return Outcome(terms, outcome.painted.detach(), measures)
 
-    def _capture(self, inputs: list[Tensor]) -> None:
+    def _capture(self, inputs: dict[str, Tensor]) -> None:
         """Record the forward and backward passes: a small model is otherwise bound by kernel launches."""
         before = copy.deepcopy(self.objective.state_dict())
         stream = torch.cuda.Stream()

@@ -1,98 +1,124 @@
-"""Fine-tuning `live` to one style picture, with the ordinary loop and losses."""
+"""Teaching `live` one style, with the ordinary trainer and losses: its code, its ground, and perhaps the network."""
 
 import random
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 import numpy as np
-import numpy.typing as npt
 import torch
 import torch.nn.functional as F
-from PIL import Image
-from torch import nn
-from torch.utils.data import Dataset
+from torch import Tensor, nn
 
+from runtime.pictures.arrays import resized, scaled
+from runtime.styles.ground import SIDE, Ground
 from training.augment import restyle
-from training.config import Crop, load_config
-from training.data import RawBatch, as_rgb, draw, stack_images
+from training.config import TrainConfig
+from training.data import RawBatch, draw, stack_images
 from training.encoders import Encoders
-from training.loop import choose_device, run
+from training.loop import choose_device
 from training.losses.base import Batch, Outcome
-from training.losses.live import LiveLosses, LiveObjective
-from training.models.base import Code
+from training.losses.live import LiveLosses, LiveObjective, ground_planes, ground_tensors
+from training.losses.marks import Known, measure_painting
+from training.models.base import Code, to_rgb
+from training.models.ground import LaidGround
 from training.models.live import Live
+from training.models.statistics import Statistics
 from training.models.vgg import Vgg
 from training.pictures import Source
 from training.trainer import Trainer
 
-TUNED_FIELDS = ("mixers", "feature_mean", "feature_root", "keys", "values")
-TARGET_SIDE, TARGET_POINTS = 384, 16384
-CALIBRATION_PICTURES, TRIAL_BATCHES = 32, 48
-KEPT_FIDELITY = 0.965  # of what the untuned model keeps of these photos
-BALANCE_RATE = 0.2  # a run is too short for the usual pace to find the content weight
+Arrays = dict[str, np.ndarray]
 
-
-class Photos(Dataset[RawBatch]):
-    """Batches of photos. The style is a thumbnail, for the sample sheet alone."""
-
-    def __init__(self, photos: Sequence[Source], style: Image.Image, crop: Crop, batch: int) -> None:
-        self.photos, self.crop, self.batch = photos, crop, batch
-        self.styles = stack_images([style.resize((crop.size, crop.size))] * batch)
-
-    def __getitem__(self, step: int) -> RawBatch:
-        chance, unreadable = random.Random(step), list[str]()
-        crops = [draw(self.photos, self.crop, chance, unreadable) for _ in range(self.batch)]
-        # Turned and recoloured, or the network learns so few photos by heart and loses more of all others.
-        crops = [restyle(crop.rotate(90 * chance.randrange(4)), self.crop, chance) for crop in crops]
-        return RawBatch(stack_images(crops), self.styles, torch.zeros(self.batch), unreadable)
+# How many times faster than the network each part learns.
+CODE_PACES = {"mixers": 4.0, "feature_mean": 4.0, "feature_root": 2.0, "keys": 4.0, "values": 4.0}
+GROUND_PACE = 500.0
+CALIBRATION_PICTURES = 32
 
 
 class TuningObjective(LiveObjective):
-    """The style's code is learned directly, and its targets are measured once."""
+    """The style's code and ground are learned directly, and the painting is measured once."""
 
     def __init__(
-        self, config: LiveLosses, model: Live, pretrained: Callable[[Vgg], Vgg], style: Image.Image, code: Code
+        self, config: LiveLosses, model: Live, pretrained: Callable[[Vgg], Vgg], code: Arrays, ground: Ground
     ) -> None:
         super().__init__(config, model, pretrained, [])
-        self.code = nn.ParameterList(nn.Parameter(x, name in TUNED_FIELDS) for name, x in code.items())
-        self.fields = list(code)
-        self.style = as_rgb(stack_images([style]))
+        self.start = {name: torch.tensor(array) for name, array in code.items()} | ground_tensors(ground)
+        self.changes = nn.ParameterList(torch.zeros_like(self.start[name]) for name in CODE_PACES)
+        # At several scales, or it would learn only grain.
+        self.ground_changes = nn.ParameterList(torch.zeros(1, 3, SIDE >> level, SIDE >> level) for level in range(3))
+        self.painting: Known = {}
 
-    def measure_style(self, device: torch.device) -> None:
-        scale = TARGET_SIDE / min(self.style.shape[2:])
-        picture = F.interpolate(self.style, scale_factor=scale, mode="bicubic", antialias=True).clamp(0, 1)
-        self.style_target = self.target(picture.to(device), TARGET_POINTS)
+    def study(self, painting: np.ndarray, device: torch.device) -> None:
+        pixels = resized(painting, scaled(painting.shape[:2], SIDE / min(painting.shape[:2])))
+        picture = to_rgb(torch.tensor(pixels, device=device)[None].float())
+        self.painting = measure_painting(self.network, torch.cat([picture, picture.flip(3)]), self.config.marks)
+        self.start = {name: tensor.to(device) for name, tensor in self.start.items()}
 
-    def present_code(self) -> Code:
-        return dict(zip(self.fields, self.code, strict=True))
+    def learned(self) -> Code:
+        """The code, with the `ground` and its `amount`."""
+        paced = zip(CODE_PACES.items(), self.changes, strict=True)
+        code = {name: self.start[name] + pace * change for (name, pace), change in paced}
+        ground = self.start["ground"] + GROUND_PACE * sum(map(_stretched_round, self.ground_changes)) / 2
+        return self.start | code | {"ground": ground}
+
+    def prepare(self, model: Live, styles: Tensor, identities: list[int]) -> Known:
+        return {}
 
     def forward(self, model: Live, batch: Batch) -> Outcome:
-        return self.judge(model, batch.content, self.present_code(), self.style_target)
+        known = {
+            name: x.expand(len(batch.content), *x.shape[1:]) for name, x in (self.painting | self.learned()).items()
+        }
+        code = {name: known[name] for name in model.signature.code}
+        return self.judge(model, batch.content, code, known, torch.ones_like(batch.preset))
 
 
-def tune(
-    model: Live,
-    style: Image.Image,
-    code: dict[str, npt.NDArray[np.float32]],
-    photos: Sequence[Source],
-    calibration: Sequence[Source],
-    folder: Path,
-    *,
-    minutes: float,
-    device: str,
-    preview: Path,
-) -> tuple[Live, dict[str, npt.NDArray[np.float32]]]:
-    """The tuned model, and the style's code for it. `folder` is for temporary files."""
-    config, place = load_config("tune", [("minutes", minutes)]), choose_device(device)
-    encoders = Encoders(folder, calibration, CALIBRATION_PICTURES)
-    start = {name: torch.tensor(array) for name, array in code.items()}
-    objective = TuningObjective(msgspec.convert(config.losses, LiveLosses), model, encoders, style, start)
-    trainer = Trainer(config, model, objective, place)
-    objective.measure_style(place)
-    batches = Photos(photos, style, config.data.content_crop, config.batch)
-    trials = [trainer.measure(batches[-1 - index]).measures["fidelity"] for index in range(TRIAL_BATCHES)]
-    objective.balance.target = KEPT_FIDELITY * float(torch.stack(trials).mean())
-    objective.balance.rate = BALANCE_RATE
-    run(trainer, batches, folder, sheet=preview)
-    return model.cpu().eval(), {name: x.detach().cpu().numpy() for name, x in objective.present_code().items()}
+class Tuner:
+    """Pictures are BGR arrays. The encoders are kept in `folder`, rescaled on the `calibration` pictures."""
+
+    def __init__(
+        self,
+        config: TrainConfig,
+        model: Live,
+        painting: np.ndarray,
+        code: Arrays,
+        ground: Ground,
+        calibration: Sequence[Source],
+        folder: Path,
+    ) -> None:
+        self.model, device = model, choose_device(config.device)
+        encoders = Encoders(folder, calibration, CALIBRATION_PICTURES)
+        self.objective = TuningObjective(msgspec.convert(config.losses, LiveLosses), model, encoders, code, ground)
+        self._trainer = Trainer(config, model, self.objective, device)
+        self.objective.study(painting, device)
+
+    def steps(self, photos: Sequence[Source]) -> Iterator[float]:
+        """Train, and give the share that is done after every step."""
+        trainer, config = self._trainer, self._trainer.config
+        while (done := trainer.share_done()) < 1:
+            yield done
+            start, chance, crop = time.monotonic(), random.Random(trainer.progress.step), config.data.content_crop
+            # Turned and recoloured, or the network learns so few photos by heart and loses more of all others.
+            crops = [draw(photos, crop, chance, []).rotate(90 * chance.randrange(4)) for _ in range(config.batch)]
+            content = stack_images([restyle(picture, crop, chance) for picture in crops])
+            self.outcome = trainer.step(RawBatch(content, content[:, :1, :1], torch.zeros(config.batch), [], []))
+            trainer.progress.seconds += time.monotonic() - start
+
+    @torch.no_grad()
+    def paint(self, photo: np.ndarray) -> np.ndarray:
+        learned, pixels = self.objective.learned(), torch.tensor(photo, device=self._trainer.device)[None].float()
+        ground = LaidGround(ground_planes(learned, to_rgb(pixels)).permute(0, 2, 3, 1), learned["amount"])
+        return self.model.paint(pixels, learned, Statistics(), ground)[0].round().clamp(0, 255).byte().cpu().numpy()
+
+    def style(self) -> tuple[Arrays, Ground]:
+        learned = {name: tensor.detach().cpu().numpy() for name, tensor in self.objective.learned().items()}
+        marks = (learned.pop("ground")[0].transpose(1, 2, 0) + 128).round().clip(0, 255).astype(np.uint8, order="C")
+        return learned, Ground(marks, round(float(learned.pop("amount")[0]), 2))
+
+
+def _stretched_round(planes: Tensor) -> Tensor:
+    """To the ground's size, so that it still repeats."""
+    factor = SIDE // planes.shape[2]
+    padded = F.pad(planes, (1, 1, 1, 1), "circular")
+    return F.interpolate(padded, scale_factor=factor, mode="bilinear")[..., factor:-factor, factor:-factor]

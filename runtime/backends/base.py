@@ -7,7 +7,10 @@ from typing import Any, Protocol
 import numpy as np
 import numpy.typing as npt
 
+from runtime.engine.manifest import PlanRecord, Precision
+
 Shape = tuple[int, ...]
+Arrays = Mapping[str, npt.NDArray[Any]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,6 +20,22 @@ class Graph:
     name: str
     onnx: bytes
     shapes: Mapping[str, tuple[Shape, Shape, Shape]]
+    # The rest matters only to a back end that compiles graphs and checks them.
+    owner: str = "Impasto"  # for messages
+    is_network: bool = False  # it is slow to compile, and gains from half precision, unlike work on pixels and places
+    precision: Precision | None = None  # what a network must run in. None: half, if that passes the check
+    plans: tuple[tuple[PlanRecord, bytes], ...] = ()  # built ahead
+    example: Callable[[], Arrays] | None = None  # real inputs, on which to check it
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What a back end can do, and how it is best used."""
+
+    tile_side: int  # for graphs that work on pixels
+    cached_pixels: int | None = None  # above this, such graphs run faster in tiles than whole
+    keeps_to_ranges: bool = False  # it takes only the shapes that `Graph.shapes` announces
+    runs_at_once: bool = False  # work is done when its call returns, so reading a result stalls nothing
 
 
 class Buffer(Protocol):
@@ -32,8 +51,9 @@ class Buffer(Protocol):
 class Backend(Protocol):
     """Work takes effect in the order of the calls, but a GPU may do it later. Not thread-safe."""
 
-    name: str  # "onnxruntime" or "tensorrt"
+    name: str  # such as "onnxruntime"
     device: str  # "cpu" or "cuda:N"
+    limits: Limits
 
     def allocate(self, shape: Shape, dtype: npt.DTypeLike) -> Buffer:
         """A buffer of zeros."""

@@ -1,6 +1,8 @@
 """ONNX Runtime on the CPU."""
 
+import ctypes
 import os
+import weakref
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
@@ -9,10 +11,11 @@ import numpy as np
 import numpy.typing as npt
 import onnxruntime as ort
 
-from runtime.backends.base import Graph, Shape
+from runtime.backends.base import Graph, Limits, Shape
 from runtime.errors import DeviceError, EngineError, gist
 
 _GPU_FRAME = "The frame is on a GPU, but this Stylizer runs on the CPU. Pass a NumPy array."
+_sessions: weakref.WeakSet[ort.InferenceSession] = weakref.WeakSet()
 
 
 @contextmanager
@@ -36,16 +39,29 @@ def cpu_session(name: str, model: bytes, threads: int | None, *, keep_memory: bo
     # Idle workers of one graph would otherwise spin against the next graph and the codecs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
     with graph_errors(name):
-        return ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+        session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    _sessions.add(session)
+    return session
+
+
+def _abandon_sessions() -> None:
+    """In a forked child, freeing a parent's session would wait for ever for threads that are not there."""
+    for session in _sessions:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_abandon_sessions)
 
 
 class CpuBackend:
     name = "onnxruntime"
     device = "cpu"
+    limits = Limits(tile_side=384, cached_pixels=1_000_000, runs_at_once=True)
 
     def __init__(self, threads: int | None = None) -> None:
         self._threads = threads
-        self._sessions: dict[Graph, ort.InferenceSession] = {}
+        self._sessions: dict[bytes, ort.InferenceSession] = {}
 
     def allocate(self, shape: Shape, dtype: npt.DTypeLike) -> npt.NDArray[Any]:
         return np.zeros(shape, dtype)
@@ -59,9 +75,9 @@ class CpuBackend:
         np.copyto(target, source)
 
     def bind(self, graph: Graph, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Callable[[], None]:
-        if graph not in self._sessions:
-            self._sessions[graph] = cpu_session(graph.name, graph.onnx, self._threads)
-        session = self._sessions[graph]
+        if graph.onnx not in self._sessions:
+            self._sessions[graph.onnx] = cpu_session(graph.name, graph.onnx, self._threads)
+        session = self._sessions[graph.onnx]
         binding = session.io_binding()
         buffers = ((binding.bind_input, dict(inputs)), (binding.bind_output, dict(outputs)))
         with graph_errors(graph.name):

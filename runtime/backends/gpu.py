@@ -7,17 +7,16 @@ from typing import Any, Protocol
 
 import numpy.typing as npt
 
-from runtime.backends.base import Graph, Shape
-from runtime.cuda.arrays import is_device_array
-from runtime.cuda.device import Device, DeviceBuffer
-from runtime.cuda.driver import Gpu, call
-from runtime.cuda.transfers import Transfers
-from runtime.engine import Engine, Precision
+from runtime.backends import cache
+from runtime.backends.base import Graph, Limits, Shape
+from runtime.backends.check import Probe, probe_for, trial_graph
+from runtime.backends.cuda.arrays import is_device_array
+from runtime.backends.cuda.device import Device, DeviceBuffer
+from runtime.backends.cuda.driver import Gpu, call
+from runtime.backends.cuda.transfers import Transfers
+from runtime.backends.precision import precisions_for
+from runtime.engine.manifest import Precision
 from runtime.errors import EngineError, notice
-from runtime.painter.stages import STAGES
-from runtime.plans import cache
-from runtime.plans.precision import MODEL_GRAPH, precision_for
-from runtime.plans.probe import Probe, plain_probe, rehearse, trial_graph
 
 Buffers = Mapping[str, DeviceBuffer]
 
@@ -37,16 +36,15 @@ class UnusableProgramError(EngineError):
 
 class GpuBackend(ABC):
     name: str
+    limits = Limits(tile_side=2048)
 
-    def __init__(self, engine: Engine, gpu: Gpu) -> None:
+    def __init__(self, gpu: Gpu) -> None:
         self.device = f"cuda:{gpu.index}"
-        self._engine = engine
         self._cuda = Device(gpu)
         self._close = weakref.finalize(self, self._cuda.close)
         self._close.atexit = False  # the driver may have gone by then
         self._transfers = Transfers(self._cuda)
         self._programs: dict[Graph, Program] = {}
-        self._rehearsal: dict[str, Probe] = {}
 
     @abstractmethod
     def _candidates(self, graph: Graph, precision: Precision) -> Iterator[Callable[[], Program]]:
@@ -103,14 +101,12 @@ class GpuBackend(ABC):
         return run
 
     def _load(self, graph: Graph, *, recheck: bool = False) -> Program:
-        asked = self._engine.manifest.precision
-        first = precision_for(graph, asked)
-        precisions: list[Precision] = [first, "fp32"] if first == "fp16" and asked != "fp16" else [first]
-        subject = f"The {graph.name} graph of {self._engine.name}"
+        precisions = precisions_for(graph)
+        subject = f"The {graph.name} graph of {graph.owner}"
         failure = ""
         for precision in precisions:
             for load in self._candidates(graph, precision):
-                if failure and graph.name == MODEL_GRAPH:
+                if failure and graph.is_network:
                     notice(f"{subject} {failure}. Preparing it afresh, in {precision}.")
                 try:
                     program = load()
@@ -122,19 +118,13 @@ class GpuBackend(ABC):
         cure = "Build the engine with `--precision fp32`" if precisions[-1] == "fp16" else "Run `impasto doctor`"
         raise EngineError(f"{subject} {failure}. {cure}, or use the CPU.")
 
-    def _probe_for(self, graph: Graph) -> Probe:
-        if graph.name != MODEL_GRAPH and graph.name not in STAGES:
-            return plain_probe(graph)
-        self._rehearsal = self._rehearsal or rehearse(self._engine)
-        return self._rehearsal[graph.name]
-
     def _check(self, graph: Graph, program: Program, recheck: bool) -> None:
         gpu = self._cuda.gpu
         passed = cache.path_for("checked", cache.digest(graph.onnx), program.identity, gpu.name, gpu.driver)
         known = cache.read(passed) is not None
         if known and not recheck:
             return
-        probe = self._probe_for(graph)
+        probe = probe_for(graph)
         try:
             fault = self._fault_of(program, probe)
         except EngineError as error:

@@ -9,13 +9,13 @@ from typing import Any
 import onnxruntime as ort
 
 from runtime.backends.base import Graph
+from runtime.backends.cache import digest
+from runtime.backends.cuda.device import Device
+from runtime.backends.cuda.driver import Gpu, call
 from runtime.backends.gpu import Buffers, GpuBackend, Program, UnusableProgramError
-from runtime.cuda.device import Device
-from runtime.cuda.driver import Gpu, call
-from runtime.engine import Engine, Precision
+from runtime.backends.precision import gpu_model
+from runtime.engine.manifest import Precision
 from runtime.errors import DeviceError, EngineError
-from runtime.plans.cache import digest
-from runtime.plans.precision import gpu_model
 
 PROVIDER = "CUDAExecutionProvider"
 REINSTALL = "Run `pip uninstall -y onnxruntime onnxruntime-gpu`, then `pip install 'onnxruntime-gpu[cuda,cudnn]'`."
@@ -24,11 +24,11 @@ REINSTALL = "Run `pip uninstall -y onnxruntime onnxruntime-gpu`, then `pip insta
 class OnnxRuntimeCudaBackend(GpuBackend):
     name = "onnxruntime"
 
-    def __init__(self, engine: Engine, gpu: Gpu) -> None:
+    def __init__(self, gpu: Gpu) -> None:
         if PROVIDER not in ort.get_available_providers():
             raise DeviceError(f"The installed ONNX Runtime is the one without CUDA. {REINSTALL}")
         _preload_libraries()
-        super().__init__(engine, gpu)
+        super().__init__(gpu)
 
     def _candidates(self, graph: Graph, precision: Precision) -> Iterator[Callable[[], Program]]:
         yield partial(_Session, self._cuda, graph.name, gpu_model(graph.onnx, precision))

@@ -1,19 +1,22 @@
 """What a style is made of. Descriptions are plain, picklable values that suit any engine."""
 
+import hashlib
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from numbers import Integral, Real
-from typing import Any, TypeAlias
+from typing import Any, BinaryIO, TypeAlias
 
 import numpy as np
 from PIL import Image
 
 from runtime.errors import StyleError
 from runtime.files import StrPath
+from runtime.styles.ground import Ground
 
 Code = dict[str, np.ndarray]
-PictureLike: TypeAlias = StrPath | np.ndarray | Image.Image
+PictureLike: TypeAlias = StrPath | bytes | BinaryIO | np.ndarray | Image.Image
 StyleLike: TypeAlias = "PictureLike | Source | Style | Blend | Palette | Regions"
 
 
@@ -25,6 +28,11 @@ class Source:
     seed: int = 0
     codes: dict[str, Code] = field(default_factory=dict)  # by the weights that made them
     is_swatch: bool = False  # the picture only stands in for the painting that the stored codes came from
+    ground: Ground | None = None  # made when it is first needed
+
+    @cached_property
+    def identity(self) -> str:
+        return f"{array_digest(self.picture)} {self.seed}"
 
 
 @dataclass(eq=False)
@@ -47,7 +55,7 @@ class Blend:
         weights = [weight for _, weight in pairs]
         if not all(isinstance(w, Real) and 0 <= float(w) < math.inf for w in weights) or not any(weights):
             raise StyleError(f"A Blend's weights are numbers from 0 up, and not all 0, but these are {weights}.")
-        self.parts: list[tuple[Any, float]] = [(style, float(weight)) for style, weight in pairs if weight]
+        self.parts: list[tuple[Any, float]] = [(style, float(weight)) for style, weight in pairs]
 
 
 class Palette:
@@ -74,6 +82,17 @@ class Regions:
 
 # What a description becomes once its files are read: every picture is a Source and every mask an array.
 Resolved: TypeAlias = Source | Blend | Palette | Regions
+
+
+def sources_of(style: Resolved) -> list[Source]:
+    if isinstance(style, Source):
+        return [style]
+    parts = [part for part, _ in style.parts] + [getattr(style, "background", None)]
+    return [source for part in parts if part is not None for source in sources_of(part)]
+
+
+def array_digest(array: np.ndarray) -> str:
+    return f"{hashlib.sha256(np.ascontiguousarray(array).data).hexdigest()} {array.shape} {array.dtype}"
 
 
 def _listed(parts: Any, owner: str) -> list[Any]:

@@ -7,10 +7,11 @@ import onnxruntime as ort
 
 from runtime.backends.cpu import cpu_session, graph_errors
 from runtime.engine import Engine
-from runtime.engine_limits import check_limits
+from runtime.engine.signature import Signature
 from runtime.errors import EngineError, StyleError, notice
 from runtime.pictures.arrays import resized, scaled
-from runtime.styles.description import Blend, Code, Regions, Resolved, Source, StyleLike
+from runtime.styles.description import Blend, Code, Regions, Resolved, Source, StyleLike, sources_of
+from runtime.styles.ground import SIDE, Ground, blend_grounds, make_ground
 from runtime.styles.merging import blend_codes, fits, palette_code
 from runtime.styles.reading import resolve
 from runtime.styles.storage import with_style
@@ -24,24 +25,26 @@ _RETRY_SCALE = 0.8
 class Layer:
     """One pass of the frame graph, and where it shows. With no mask, wherever the other layers do not."""
 
+    style: Resolved
     code: Code
+    ground: Ground | None = None
     mask: np.ndarray | None = None
 
 
 class StyleEncoder:
     def __init__(self, engine: Engine, threads: int | None = None) -> None:
-        check_limits(engine)
         self._engine = engine
         self._signature = engine.manifest.signature
         self._threads = threads
         self._sessions: dict[bool, ort.InferenceSession] = {}
 
-    def layers(self, style: Resolved, *, native: bool = False) -> list[Layer]:
-        """The passes that paint a style, with the background first."""
-        if not isinstance(style, Regions):
-            return [Layer(self._code(style, native))]
-        background = [] if style.background is None else [(style.background, None)]
-        return [Layer(self._code(part, native), mask) for part, mask in [*background, *style.parts]]
+    def layers(self, style: Resolved, *, native: bool = False, grounded: bool = False) -> list[Layer]:
+        """The passes that paint a style, with the background first. A model that takes a ground always gets one."""
+        parts = style.parts if isinstance(style, Regions) else [(style, None)]
+        if isinstance(style, Regions) and style.background is not None:
+            parts = [(style.background, None), *parts]
+        grounded = grounded or self._signature.takes_ground
+        return [Layer(p, self._code(p, native), _ground_of(p) if grounded else None, mask) for p, mask in parts]
 
     def encode(self, style: StyleLike, *, native: bool = False) -> Code:
         resolved = resolve(style)
@@ -56,7 +59,7 @@ class StyleEncoder:
             raise StyleError("This style is made of several pictures. Pass one of them.")
         scale = 1.0
         while True:
-            picture = self._as_read(source.picture, native, scale)
+            picture = as_read(self._signature, source.picture, native=native, scale=scale)
             outputs = self._run(picture, source.seed)
             if self._is_usable(_code_among(outputs)):
                 return picture, outputs
@@ -70,18 +73,17 @@ class StyleEncoder:
     def _code(self, style: Resolved, native: bool) -> Code:
         if isinstance(style, Source):
             return self._source_code(style, native)
-        codes = [self._code(part, native) for part, _ in style.parts]
-        if isinstance(style, Blend):
-            code = blend_codes(self._signature, codes, [weight for _, weight in style.parts])
-        else:
-            assert not isinstance(style, Regions)
-            code = palette_code(self._signature, codes, [entries for _, entries in style.parts])
-        if not fits(self._signature, code):
-            limits = ", ".join(f"{greatest} {axis}" for axis, (_, _, greatest) in self._signature.axes.items())
-            raise StyleError(
-                f"These {len(codes)} styles are more than {self._engine.name} can mix (at most {limits}). Use fewer."
-            )
-        return code
+        assert not isinstance(style, Regions)
+        codes, details = [self._code(part, native) for part, _ in style.parts], [detail for _, detail in style.parts]
+        code = (blend_codes if isinstance(style, Blend) else palette_code)(self._signature, codes, details)  # type: ignore[arg-type]
+        if fits(self._signature, code):
+            return code
+        if isinstance(style, Blend) and not all(details):  # otherwise they stay, so that a fade keeps its shapes
+            return self._code(Blend(part for part in style.parts if part[1]), native)
+        raise StyleError(
+            f"These {len(sources_of(style))} styles are more than {self._engine.name} can mix: it takes "
+            f"{_most_mixed(self._signature)} at most. Use fewer."
+        )
 
     def _source_code(self, source: Source, native: bool) -> Code:
         native = native and self._signature.native_styles and not source.is_swatch
@@ -99,17 +101,6 @@ class StyleEncoder:
 
     def _is_usable(self, code: Code) -> bool:
         return fits(self._signature, code) and all(np.isfinite(values).all() for values in code.values())
-
-    def _as_read(self, picture: np.ndarray, native: bool, scale: float) -> np.ndarray:
-        short, long = sorted(picture.shape[:2])
-        if native:
-            side, max_length = short * min(1, NATIVE_SIDE / long), NATIVE_SIDE
-        else:
-            side, max_length = self._signature.style_side, self._signature.style_side * MAX_ASPECT
-        factor = max(side * scale, self._signature.min_style_side) / short
-        height, width = (min(length, max(short, round(max_length / factor))) for length in picture.shape[:2])
-        top, left = (picture.shape[0] - height) // 2, (picture.shape[1] - width) // 2
-        return resized(picture[top : top + height, left : left + width], scaled((height, width), factor))
 
     def _run(self, picture: np.ndarray, seed: int) -> dict[str, np.ndarray]:
         inputs = {"picture": np.ascontiguousarray(picture[None])}
@@ -132,6 +123,37 @@ def bake(engine: Engine, style: StyleLike) -> Engine:
     resolved = resolve(style)
     StyleEncoder(engine).layers(resolved)
     return with_style(engine, resolved)
+
+
+def as_read(signature: Signature, picture: np.ndarray, *, native: bool = False, scale: float = 1.0) -> np.ndarray:
+    """A style picture as a model's style graph gets it."""
+    short, long = sorted(picture.shape[:2])
+    side = short * min(1, NATIVE_SIDE / long) if native else signature.style_side
+    max_length = NATIVE_SIDE if native else side * MAX_ASPECT
+    return _middle(picture, max(side * scale, signature.min_style_side), max_length)
+
+
+def _middle(picture: np.ndarray, short_side: float, max_length: float) -> np.ndarray:
+    short = min(picture.shape[:2])
+    factor = short_side / short
+    height, width = (min(length, max(short, round(max_length / factor))) for length in picture.shape[:2])
+    top, left = (picture.shape[0] - height) // 2, (picture.shape[1] - width) // 2
+    return resized(picture[top : top + height, left : left + width], scaled((height, width), factor))
+
+
+def _ground_of(style: Resolved) -> Ground:
+    if isinstance(style, Source):
+        style.ground = style.ground or make_ground(_middle(style.picture, SIDE, SIDE * MAX_ASPECT), style.seed)
+        return style.ground
+    weights = [weight for _, weight in style.parts] if isinstance(style, Blend) else [1.0] * len(style.parts)
+    return blend_grounds([_ground_of(part) for part, _ in style.parts], weights)
+
+
+def _most_mixed(signature: Signature) -> int:
+    """How many styles fit along the axis on which a blend's codes are put together."""
+    grown = {field.shape[1] for field in signature.code.values() if field.blend in ("join", "bias")}
+    grown |= {field.shape[0] for field in signature.code.values() if field.blend in ("stack", "weight")}
+    return min(greatest // usual for name, (_, usual, greatest) in signature.axes.items() if name in grown)
 
 
 def _code_among(outputs: dict[str, np.ndarray]) -> Code:

@@ -5,8 +5,8 @@ from itertools import cycle, islice
 
 import numpy as np
 
+from runtime.engine.signature import CodeField, Signature
 from runtime.errors import StyleError
-from runtime.signature import CodeField, Signature
 from runtime.styles.description import Code
 
 

@@ -4,26 +4,33 @@ A code is filed under the weights that made it. Other weights find none, and enc
 """
 
 import hashlib
+import io
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
+from PIL import Image
 
-from runtime.archive import MANIFEST, Versioned, read_archive, write_archive
 from runtime.engine import STYLE_PREFIX, Engine
+from runtime.engine.archive import MANIFEST, Versioned, name_of, read_archive, write_archive
 from runtime.errors import StyleError
 from runtime.files import StrPath
 from runtime.styles.description import Blend, Code, Palette, Regions, Resolved, Source
+from runtime.styles.ground import SIDE, Ground
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # 2 added grounds and WebP
+PRESETS = Path(__file__).with_name("presets")
+_PRESET_QUALITY = 88
+_MAX_WEBP_PIXELS = 1 << 22
 _CODE_TYPE = "<f4"
+_DAMAGE = (KeyError, OSError, ValueError, RecursionError, msgspec.DecodeError, Image.DecompressionBombError)
 
 
 class StoredArray(msgspec.Struct):
-    member: str  # raw values, in row order
+    member: str  # raw values in row order, or pixels as a `.webp` file
     shape: tuple[int, ...]
 
 
@@ -32,6 +39,7 @@ class StoredSource(msgspec.Struct, tag="picture"):
     seed: int
     is_swatch: bool
     codes: dict[str, dict[str, StoredArray]]
+    ground: tuple[StoredArray, float] | None = None
 
 
 class StoredBlend(msgspec.Struct, tag="blend"):
@@ -56,22 +64,31 @@ class StyleManifest(Versioned, frozen=True, kw_only=True):
     style: Stored
 
 
-def save_style(style: Resolved, path: StrPath, *, inputs: Iterable[StrPath] = ()) -> Path:
-    packer = _Packer()
+def preset_names() -> list[str]:
+    return sorted(path.stem for path in PRESETS.glob("*.style"))
+
+
+def preset_path(name: str) -> Path:
+    return PRESETS / f"{name}.style"
+
+
+def save_style(style: Resolved, path: StrPath, *, inputs: Iterable[StrPath] = (), quality: int | None = None) -> Path:
+    """With a `quality`, pictures and grounds are stored as lossy WebP."""
+    packer = _Packer(quality=quality)
     return write_archive(path, StyleManifest(style=packer.pack(style)), packer.members, inputs=inputs)
 
 
-def load_style(path: StrPath) -> Resolved:
+def load_style(path: StrPath | BinaryIO) -> Resolved:
     manifest, members = read_archive(path, StyleManifest, "style", FORMAT_VERSION, StyleError)
     try:
         return _unpack(manifest.style, members)
-    except (KeyError, ValueError, RecursionError) as error:
-        raise StyleError(f"{path} is damaged ({error}). Copy or save it again.") from error
+    except _DAMAGE as error:
+        raise StyleError(f"{name_of(path, 'style')} is damaged ({error}). Copy or save it again.") from error
 
 
-def make_preset(path: StrPath, swatch: np.ndarray, codes: Mapping[str, Code]) -> Path:
+def make_preset(path: StrPath, swatch: np.ndarray, codes: Mapping[str, Code], ground: Ground | None = None) -> Path:
     """Save a painting's codes, by `weights_id`, without the painting. Other weights read the BGR `swatch`."""
-    return save_style(Source(swatch, codes=dict(codes), is_swatch=True), path)
+    return save_style(Source(swatch, codes=dict(codes), is_swatch=True, ground=ground), path, quality=_PRESET_QUALITY)
 
 
 def with_style(engine: Engine, style: Resolved) -> Engine:
@@ -93,7 +110,7 @@ def baked_style(engine: Engine) -> Resolved | None:
         if manifest.format_version > FORMAT_VERSION:
             raise StyleError(f"The style inside {engine.name} has a newer format. Upgrade Impasto.")
         return _unpack(manifest.style, members)
-    except (KeyError, ValueError, RecursionError, msgspec.DecodeError) as error:
+    except _DAMAGE as error:
         raise StyleError(f"The style inside {engine.name} is damaged ({error}). Build the engine again.") from error
 
 
@@ -103,9 +120,9 @@ def style_digest(style: Resolved) -> str:
 
 
 class _Packer:
-    def __init__(self, *, with_codes: bool = True) -> None:
+    def __init__(self, *, with_codes: bool = True, quality: int | None = None) -> None:
         self.members: dict[str, bytes] = {}
-        self._with_codes = with_codes
+        self._with_codes, self._quality = with_codes, quality
 
     def pack(self, style: Resolved) -> Any:
         match style:
@@ -120,11 +137,17 @@ class _Packer:
             key: {name: self._array(values.astype(_CODE_TYPE)) for name, values in code.items()}
             for key, code in (dict(style.codes) if self._with_codes else {}).items()
         }
-        return StoredSource(self._array(style.picture), style.seed, style.is_swatch, codes)
+        ground = style.ground if self._with_codes else None
+        marks = (self._array(ground.marks, self._quality), ground.amount) if ground else None
+        return StoredSource(self._array(style.picture, self._quality), style.seed, style.is_swatch, codes, marks)
 
-    def _array(self, array: np.ndarray) -> StoredArray:
+    def _array(self, array: np.ndarray, quality: int | None = None) -> StoredArray:
         data = array.tobytes()
-        member = f"{hashlib.sha256(data).hexdigest()[:24]}.bin"
+        if quality:
+            file = io.BytesIO()
+            Image.fromarray(array[..., ::-1]).save(file, "WEBP", quality=quality, method=6)
+            data = file.getvalue()
+        member = f"{hashlib.sha256(data).hexdigest()[:24]}.{'webp' if quality else 'bin'}"
         self.members[member] = data
         return StoredArray(member, array.shape)
 
@@ -136,7 +159,12 @@ def _unpack(stored: Stored, members: Mapping[str, bytes]) -> Resolved:
     def pixels(record: StoredArray, *channels: int) -> np.ndarray:
         if len(record.shape) < 2 or record.shape[2:] != channels or min(record.shape) < 1:
             raise ValueError(f"a picture has the shape {record.shape}")
-        return array(record, "u1")
+        if not (channels and record.member.endswith(".webp")):
+            return array(record, "u1")
+        image = Image.open(io.BytesIO(members[record.member]), formats=["WEBP"])
+        if image.size != record.shape[1::-1] or image.width * image.height > _MAX_WEBP_PIXELS:
+            raise ValueError(f"a picture has the size {image.size}")
+        return np.ascontiguousarray(np.asarray(image.convert("RGB"))[..., ::-1])
 
     match stored:
         case StoredBlend():
@@ -151,4 +179,7 @@ def _unpack(stored: Stored, members: Mapping[str, bytes]) -> Resolved:
     codes = {
         key: {name: array(record, _CODE_TYPE) for name, record in code.items()} for key, code in stored.codes.items()
     }
-    return Source(pixels(stored.picture, 3), stored.seed, codes, stored.is_swatch)
+    ground = Ground(pixels(stored.ground[0], 3), stored.ground[1]) if stored.ground else None
+    if ground and (ground.marks.shape != (SIDE, SIDE, 3) or not 0 <= ground.amount <= 1):
+        raise ValueError("a ground has the wrong size or amount")
+    return Source(pixels(stored.picture, 3), stored.seed, codes, stored.is_swatch, ground)

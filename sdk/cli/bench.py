@@ -26,7 +26,7 @@ def bench(
     from dataclasses import asdict
     from functools import partial
 
-    from runtime.cuda.driver import find_gpu
+    from runtime.backends.cuda.driver import find_gpu
     from runtime.pictures.probe import probe_picture
     from sdk.jobs.files import gpu_index
     from sdk.speed import Paint, PaintAll, measure, moving_frames

@@ -22,7 +22,7 @@ def inspect(
     ] = None,
 ) -> None:
     """Show what a model takes from a style, or what an engine holds."""
-    from runtime.shipped import is_engine
+    from runtime.engine.shipped import is_engine
 
     if is_engine(subject):
         if engine or photo or output or seed is not None:
@@ -35,7 +35,7 @@ def inspect(
 
 
 def _inspect_engine(name: str, folder: Path | None) -> None:
-    from runtime.shipped import load_engine
+    from runtime.engine.shipped import load_engine
     from sdk.inspection.engines import describe, unpack
 
     engine = load_engine(name)
@@ -44,10 +44,10 @@ def _inspect_engine(name: str, folder: Path | None) -> None:
 
 
 def _inspect_style(style: str, engine_name: str | None, photo: Path | None, output: Path, seed: int) -> None:
+    from runtime.engine.shipped import load_engine
     from runtime.files import check_output
     from runtime.pictures.pixels import on_white
     from runtime.pictures.reading import picture_from_pil, read_picture
-    from runtime.shipped import load_engine
     from runtime.styles import Style
     from sdk.inspection.reading import read_style
     from sdk.inspection.sheet import draw_sheet

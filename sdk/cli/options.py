@@ -39,8 +39,11 @@ Strength = Annotated[float, Option(metavar="NUMBER", help="From 0, the original,
 Stroke = Annotated[
     str, Option(metavar="SIZE", help="Brush size relative to the picture, or native to paint at its own resolution.")
 ]
-KeepColor = Annotated[bool, Option("--keep-color", help="Keep the original's colours.")]
+KeepColor = Annotated[bool, Option("--keep-color", help="Keep the original's colours and tones.")]
 Alpha = Annotated[float | None, Option(metavar="NUMBER", help="Override the style's pattern repeatability, 0 to 1.")]
+Texture = Annotated[
+    float | None, Option(metavar="NUMBER", help="The painting's marks in flat areas, 0 to 1. By default, as suits it.")
+]
 Threads = Annotated[int | None, Option(metavar="NUMBER", help="CPU threads for painting; all cores by default.")]
 
 

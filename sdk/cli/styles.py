@@ -20,7 +20,7 @@ def styles(
     device: options.Device = "auto",
 ) -> None:
     """List the presets, or paint a photo in all of them on one sheet."""
-    from runtime.shipped import preset_names
+    from runtime.styles.storage import preset_names
 
     if photo is None:
         if output:

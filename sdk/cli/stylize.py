@@ -38,6 +38,7 @@ def stylize(
     strength: options.Strength = 1.0,
     stroke: options.Stroke = "1",
     keep_color: options.KeepColor = False,
+    texture: options.Texture = None,
     alpha: options.Alpha = None,
     weight: options.Weights = None,
     mask: options.Masks = None,
@@ -80,6 +81,7 @@ def stylize(
         stroke=stroke,
         keep_color=keep_color,
         alpha=alpha,
+        texture=texture,
         threads=threads,
     )
     with closing(stylizer):

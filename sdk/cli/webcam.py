@@ -19,6 +19,7 @@ def webcam(
     strength: options.Strength = 1.0,
     stroke: options.Stroke = "1",
     keep_color: options.KeepColor = False,
+    texture: options.Texture = None,
     alpha: options.Alpha = None,
     weight: options.Weights = None,
     mask: options.Masks = None,
@@ -47,6 +48,7 @@ def webcam(
         stroke=stroke,
         keep_color=keep_color,
         alpha=alpha,
+        texture=texture,
         threads=threads,
     )
     with closing(stylizer):

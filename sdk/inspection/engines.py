@@ -4,10 +4,10 @@ from pathlib import Path
 
 import msgspec
 
-from runtime.archive import MANIFEST
 from runtime.engine import MODEL_GRAPHS, STYLE_PREFIX, Engine
+from runtime.engine.archive import MANIFEST
 from runtime.files import atomic_output, check_output
-from runtime.painter.graphs import graphs_for
+from runtime.paint.graphs import Graphs
 from runtime.styles import StyleEncoder, baked_style
 
 
@@ -28,7 +28,7 @@ def unpack(engine: Engine, folder: Path) -> list[Path]:
     """Write the manifest, whole ONNX graphs, the plans, and the code of a style inside as raw float32 inputs."""
     files = {MANIFEST: msgspec.json.format(msgspec.json.encode(engine.manifest))}
     files |= {f"{name}.onnx": engine.graph(name) for name in MODEL_GRAPHS}
-    files |= {f"{graph.name}.onnx": graph.onnx for graph in graphs_for(engine)}
+    files |= {f"{graph.name}.onnx": graph.onnx for graph in Graphs(engine).every()}
     files |= {plan.member: engine.members[plan.member] for plan in engine.manifest.plans}
     style = baked_style(engine)
     layers = StyleEncoder(engine).layers(style) if style else []

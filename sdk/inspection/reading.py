@@ -8,9 +8,9 @@ import numpy as np
 
 from runtime.backends.cpu import cpu_session, graph_errors
 from runtime.engine import Engine
+from runtime.engine.signature import ATTENTION_OP
 from runtime.errors import notice
 from runtime.pictures.arrays import Size, resized, scaled
-from runtime.signature import ATTENTION_OP
 from runtime.styles import Source, StyleEncoder, StyleLike
 from runtime.styles.description import Code
 from runtime.styles.reading import resolve
@@ -73,9 +73,7 @@ def _run_frame(engine: Engine, code: Code, photo: np.ndarray) -> tuple[np.ndarra
 
     with graph_errors("frame"):
         model = onnx.load_from_string(engine.graph("frame"))
-    feeds = {"frame": photo[None], "carry": np.zeros(1, np.float32)} | {f"code.{n}": x for n, x in code.items()}
-    for name, field in engine.manifest.signature.state.items():
-        feeds[f"state.{name}"] = np.zeros(field.start_shape, np.float32)
+    feeds = engine.manifest.signature.lone_inputs(photo[None], code)
     nodes = [list(node.input) for node in model.graph.node if node.op_type == ATTENTION_OP]
     tapped = sorted({name for inputs in nodes for name in inputs} - feeds.keys())
     model.graph.output.extend(onnx.helper.make_empty_tensor_value_info(name) for name in tapped)

@@ -57,9 +57,9 @@ def _in_pixels(box: np.ndarray, image: Image.Image) -> tuple[int, int, int, int]
     return int(left), int(top), int(right), int(bottom)
 
 
-def _write(image: Image.Image, place: tuple[int, int], text: str, colour: str, outline: int = 0) -> None:
+def _write(image: Image.Image, place: tuple[int, int], text: str, color: str, outline: int = 0) -> None:
     font = ImageFont.load_default(15)
-    ImageDraw.Draw(image).text(place, text, colour, font, stroke_width=outline, stroke_fill=INK)
+    ImageDraw.Draw(image).text(place, text, color, font, stroke_width=outline, stroke_fill=INK)
 
 
 def _outlined(style: Image.Image, patches: dict[int, np.ndarray]) -> Image.Image:
@@ -83,8 +83,8 @@ def _lit(image: Image.Image, attention: Attention) -> Image.Image:
 
 
 def _sources(style: Image.Image, attention: Attention, size: tuple[int, int]) -> Image.Image:
-    colours = np.array([np.asarray(style.crop(_in_pixels(box, style))).mean((0, 1)) for box in attention.boxes])
-    mixed = (attention.weights @ colours).round().clip(0, 255).astype(np.uint8)
+    colors = np.array([np.asarray(style.crop(_in_pixels(box, style))).mean((0, 1)) for box in attention.boxes])
+    mixed = (attention.weights @ colors).round().clip(0, 255).astype(np.uint8)
     return Image.fromarray(mixed).resize(size, Image.Resampling.NEAREST)
 
 

@@ -89,7 +89,9 @@ def paint_file(
             raise SettingError(f"A start or a duration needs a clip, and {source} is painted as one picture.")
         picture_format(target, *picture.bgr.shape[1::-1])  # refuse a format that cannot hold it before painting
         # One name, so that the original is freed.
-        picture = replace(picture, bgr=stylizer.run(picture.bgr), tags=picture.tags if options.metadata else {})
+        picture = replace(
+            picture, bgr=stylizer.run(picture.bgr, cancel=cancel), tags=picture.tags if options.metadata else {}
+        )
         write_picture(target, picture, quality=options.quality, output=unless_cancelled)
 
 

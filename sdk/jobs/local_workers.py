@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from runtime.cuda.driver import list_gpus
+from runtime.backends.cuda.driver import list_gpus
 from runtime.errors import Cancel, DeviceError
 from sdk.jobs.tasks import Task
 from sdk.jobs.workers import Answer, Worker, plan_workers, share_out, worker_settings

@@ -81,9 +81,8 @@ def plan_workers(nodes: list[dict[str, float]], device: str) -> tuple[int, dict[
 
 def worker_settings(stylizer: Stylizer, device: str, resources: dict[str, int]) -> dict[str, Any]:
     """The keywords that make a copy of `stylizer` on such resources."""
-    names = ("engine", "style", "strength", "stroke", "keep_color", "alpha")
     where = {"device": device} if resources.get("num_gpus") else {"device": "cpu", "threads": resources["num_cpus"]}
-    return {name: getattr(stylizer, name) for name in names} | where
+    return {"engine": stylizer.engine, **stylizer.settings, **where}
 
 
 def share_out(

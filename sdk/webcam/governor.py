@@ -3,7 +3,7 @@
 import math
 from statistics import median
 
-from runtime.painter.sizes import Stroke, painting_size
+from runtime.paint.sizes import Stroke, painting_size
 from runtime.pictures.arrays import Size, scaled
 
 # The steps down, as the heights of 16:9 pictures with as many pixels.

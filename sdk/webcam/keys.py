@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from runtime.errors import OutputError, StyleError
-from runtime.shipped import preset_names
+from runtime.styles.storage import preset_names
 from sdk.media.window import CLOSED
 from sdk.stylizer import Stylizer
 from sdk.webcam.recorder import Recorder

@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
-from runtime.cuda import driver
-from runtime.plans import library
+from runtime.backends.cuda import driver
+from runtime.backends.tensorrt import library
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def cuda(monkeypatch, tmp_path):
     monkeypatch.setenv("IMPASTO_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(driver, "gpu_present", lambda: True)
     for name in ("driver", "device", "replay", "transfers"):
-        monkeypatch.setattr(f"runtime.cuda.{name}.bindings", lambda: fake)
+        monkeypatch.setattr(f"runtime.backends.cuda.{name}.bindings", lambda: fake)
     yield fake
     if fake.retained:
         gc.collect()  # a back end that was left open must close on this driver

@@ -12,9 +12,9 @@ import sdk
 from export.build_engine import build_engine, main
 from export.check import check_engine
 from runtime.engine import Engine
+from runtime.engine.shipped import load_engine
 from runtime.errors import EngineError
 from runtime.pictures.probe import probe_picture
-from runtime.shipped import load_engine
 from tests.tiny_training import same_weights
 from training.checkpoint import load_checkpoint, model_of
 

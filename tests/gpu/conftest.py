@@ -2,8 +2,7 @@ from contextlib import closing
 
 import pytest
 
-from runtime.cuda import driver
-from tests.toy_engine import toy_engine
+from runtime.backends.cuda import driver
 
 
 @pytest.fixture(scope="session")
@@ -15,15 +14,15 @@ def gpu():
 
 @pytest.fixture(params=["tensorrt", "tensorrt_rtx", "onnxruntime", "torch"])
 def open_gpu(request, gpu):
-    """Opens an engine on each installed back end in turn. torch's stands in where the product's are missing."""
+    """Opens each installed back end in turn. torch's stands in where the product's are missing."""
     from benchmarks.torch_backend import usable_backends
 
-    if request.param not in usable_backends(toy_engine(), gpu):
+    if request.param not in usable_backends(gpu):
         pytest.skip(f"needs {request.param} with CUDA")
-    return lambda engine: usable_backends(engine, gpu)[request.param]()
+    return usable_backends(gpu)[request.param]
 
 
 @pytest.fixture
 def backend(open_gpu):
-    with closing(open_gpu(toy_engine())) as opened:
+    with closing(open_gpu()) as opened:
         yield opened

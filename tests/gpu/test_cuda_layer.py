@@ -6,9 +6,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from runtime.cuda import arrays, driver
-from runtime.cuda.device import Device, DeviceBuffer
-from runtime.cuda.replay import Replay
+from runtime.backends.cuda import arrays, driver
+from runtime.backends.cuda.device import Device, DeviceBuffer
+from runtime.backends.cuda.replay import Replay
 from runtime.errors import DeviceError
 from tests.runtime.backends.helpers import SHAPE, Inverter, noise
 from tests.toy_engine import toy_engine

@@ -7,8 +7,8 @@ import pytest
 from skimage import data
 
 import sdk
-from runtime.plans.probe import psnr
-from runtime.shipped import engine_names, load_engine
+from runtime.backends.check import psnr
+from runtime.engine.shipped import engine_names, load_engine
 from tests.toy_engine import toy_engine
 
 pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*is unusable")]
@@ -17,10 +17,8 @@ pytestmark = [pytest.mark.gpu, pytest.mark.filterwarnings("error:.*is unusable")
 @pytest.fixture(params=["toy", *engine_names()])
 def stylizers(request, open_gpu):
     """The same painter on the GPU and on the CPU."""
-    from benchmarks.torch_backend import stylizer_on
-
     engine = toy_engine() if request.param == "toy" else load_engine(request.param)
-    with closing(stylizer_on(open_gpu(engine), engine, style=data.coffee())) as on_gpu:
+    with closing(sdk.Stylizer(engine, backend=open_gpu(), style=data.coffee())) as on_gpu:
         yield on_gpu, sdk.Stylizer(engine, style=data.coffee(), device="cpu")
 
 

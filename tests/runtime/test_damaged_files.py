@@ -8,9 +8,8 @@ import numpy as np
 import pytest
 
 import sdk
-from runtime import archive
-from runtime.painter.graphs import frame_graph
-from runtime.shipped import load_engine
+from runtime.engine import archive
+from runtime.engine.shipped import load_engine
 from tests.painting import stylizer
 from tests.toy_engine import write_toy_engine
 
@@ -52,7 +51,7 @@ def test_an_impossible_manifest_is_refused(place, value, tmp_path):
     with pytest.raises(sdk.EngineError, match=r"bad\.engine is damaged"):
         sdk.Stylizer(path, style=FRAME, device="cpu")
     with pytest.raises(sdk.EngineError, match=r"bad\.engine is damaged"):
-        frame_graph(load_engine(path))
+        load_engine(path)
 
 
 def test_a_manifest_that_disagrees_with_its_graph_gives_one_line(tmp_path):
@@ -105,5 +104,5 @@ def test_a_damaged_code_is_made_again_with_a_notice(damage):
     (code,) = source.codes.values()
     code["mean"] = damage(code["mean"])
     with pytest.warns(sdk.ImpastoWarning, match="damaged"):
-        painter.set_style(source)
+        painter = stylizer(source)
     np.testing.assert_array_equal(painter.run(FRAME), expected)

@@ -83,7 +83,7 @@ def test_a_stream_follows_changes_of_style_settings_and_size():
         stream.run(STILL)
         painter.set_style(BLUE)
         np.testing.assert_array_equal(stream.run(STILL), painter.run(STILL))
-        for name, value in [("strength", 0.5), ("stroke", 9), ("keep_color", True), ("alpha", 1), ("strength", 0)]:
+        for name, value in [("strength", 0.5), ("stroke", 9), ("keep_color", True), ("strength", 0)]:
             setattr(painter, name, value)
             assert difference(stream.run(STILL), painter.run(STILL)).max() <= 1
         painter.strength = 1

@@ -101,6 +101,7 @@ def test_a_picture_past_the_limit_is_refused():
         *(("stroke", value) for value in (0, -1, float("inf"), "big", None)),
         ("keep_color", "no"),
         ("alpha", 2),
+        ("texture", -1),
     ],
 )
 def test_a_bad_setting_is_refused_and_changes_nothing(name, value):
@@ -121,13 +122,17 @@ def test_strength_mixes_the_painting_with_the_frame():
         assert difference(painter.run(frame), frame * (1 - strength) + full * strength).max() <= 0.51
 
 
-def test_kept_colors_take_only_the_paintings_brightness():
-    frame = photo() // 3 + 85
-    full, kept = stylizer().run(frame), stylizer(keep_color=True).run(frame)
+@pytest.mark.parametrize("stroke", ["native", 3])
+@pytest.mark.parametrize("style", ["starry-night", "great-wave"])
+def test_kept_colors_keep_hues_and_broad_tones_and_take_the_marks(style, stroke):
+    frame = photo(320, 320) // 2 + 90
+    kept = stylizer(style, "live", keep_color=True, stroke=stroke).run(frame)
     unclipped = ((kept > 0) & (kept < 255)).all(axis=2)
     assert unclipped.mean() > 0.9
-    assert difference(kept @ LUMA, full @ LUMA)[unclipped].max() <= 0.51
-    assert np.ptp(kept.astype(int) - frame, axis=2)[unclipped].max() <= 1
+    assert np.percentile(np.ptp(kept.astype(int) - frame, axis=2)[unclipped], 100 if stroke == "native" else 99) <= 1
+    assert abs((kept @ LUMA).mean() - (frame @ LUMA).mean()) < 2
+    assert difference(*(np.asarray(Image.fromarray(x).reduce(32)) for x in (kept, frame))).mean() < 5
+    assert difference(kept, frame).mean() > 5
 
 
 def test_alpha_can_be_overridden_and_restored():
@@ -159,10 +164,19 @@ def test_painting_size_follows_the_stroke_but_never_exceeds_the_picture():
 
 def test_the_fingerprint_tells_every_difference_and_nothing_else():
     changes = [{}, {"strength": 0.5}, {"stroke": 2}, {"keep_color": True}, {"alpha": 0.5}, {"style": BLUE}]
+    changes += [{"texture": 0.5}, {"mask": np.eye(2)}, {"mask": 1 - np.eye(2)}]
     changes += [{"style": sdk.Style(RED, seed=1)}, {"engine": toy_engine(weights_id="other")}]
     assert len({stylizer(**change).fingerprint for change in changes}) == len(changes)
     copied = pickle.loads(pickle.dumps(stylizer().style))
     assert stylizer(copied, strength=1).fingerprint == stylizer().fingerprint
+
+
+def test_the_fingerprint_changes_with_any_stage(monkeypatch):
+    before = stylizer().fingerprint
+    for name, constant in [("steady", "_HOLD"), ("controls", "_TONE_EDGE"), ("ground", "_TEAR")]:
+        with monkeypatch.context() as patch:
+            patch.setattr(f"runtime.paint.stages.{name}.{constant}", 0.5)
+            assert stylizer().fingerprint != before
 
 
 def test_threads_share_one_stylizer_while_the_style_changes():

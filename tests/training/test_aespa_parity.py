@@ -71,11 +71,11 @@ def test_images(model, golden, pictures, name):
 
 def test_intermediates(model, golden, pictures):
     content, style = (model.encoder(picture(bgr)) for bgr in pictures)
-    colourless = model.encoder(grey(picture(pictures[0])))[3]
+    colorless = model.encoder(grey(picture(pictures[0])))[3]
     code = model.style_code(style, torch.tensor([[0.6]]))
-    features = model.transform(content, colourless, code, Statistics())
-    ours = {"gray_content.relu4_1": colourless, "attn4": features.attended[0], "attn5": features.attended[1]}
-    ours |= {"merged": features.local, "wct": features.coloured, "blend": features.mixed}
+    features = model.transform(content, colorless, code, Statistics())
+    ours = {"gray_content.relu4_1": colorless, "attn4": features.attended[0], "attn5": features.attended[1]}
+    ours |= {"merged": features.local, "wct": features.colored, "blend": features.mixed}
     for role, levels in (("content", content), ("style", style)):
         ours |= {f"{role}.relu{number}_1": level for number, level in enumerate(levels, 1)}
 

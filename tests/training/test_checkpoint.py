@@ -5,8 +5,8 @@ import pytest
 import torch
 from safetensors.torch import save_file
 
+from runtime.engine.shipped import load_engine
 from runtime.errors import CheckpointError
-from runtime.shipped import load_engine
 from training.checkpoint import MODEL_FILE, load_checkpoint, read_tensors, write_tensors
 
 
@@ -16,7 +16,7 @@ from training.checkpoint import MODEL_FILE, load_checkpoint, read_tensors, write
         (lambda data: b"", "Cannot read"),
         (lambda data: data[: len(data) // 2], "Cannot read"),
         (lambda data: data[:-3] + b"\x01\x02\x03", "checksum"),
-        (lambda data: data.replace(b'"format_version":"1"', b'"format_version":"9"'), "newer Impasto"),
+        (lambda data: data.replace(b'"format_version":"2"', b'"format_version":"9"'), "newer Impasto"),
         (lambda data: data.replace(b"half_size.bias", b"half_size.bios"), "whole Impasto model"),
     ],
 )

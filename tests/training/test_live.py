@@ -8,7 +8,7 @@ from export.check import probe_picture
 from training.checkpoint import load_checkpoint
 from training.encoders import distil, rescale_channels
 from training.losses.grid import grid_strength
-from training.losses.transport import colour_distance, fit_gaussian, gaussian_distance
+from training.losses.transport import color_distance, fit_gaussian, gaussian_distance
 from training.models import build_model
 from training.models.base import to_rgb
 from training.models.layers import PhaseConv
@@ -93,10 +93,10 @@ def test_the_gaussian_distance_and_its_gradient_match_the_closed_form():
     assert F.cosine_similarity(*gradients, dim=0) > 0.99
 
 
-def test_the_colour_distance_ignores_places_but_not_hue():
+def test_the_color_distance_ignores_places_but_not_hue():
     picture = to_rgb(probe_picture(40, 40, 0).float()) * torch.tensor([1, 0.6, 0.3])[:, None, None]
-    assert colour_distance(picture.flip(2), picture) < 1e-5
-    assert colour_distance(picture.flip(1), picture) > 0.5
+    assert color_distance(picture.flip(2), picture) < 1e-5
+    assert color_distance(picture.flip(1), picture) > 0.5
 
 
 def test_grid_strength_sees_checks_but_not_noise():

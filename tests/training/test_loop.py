@@ -35,8 +35,8 @@ def test_a_run_leaves_a_checkpoint_curves_and_a_sheet(tiny_run):
 
 def test_training_lowers_the_loss(training_set, tmp_path):
     train(tiny_config(training_set, steps=30, save_every=30, **{"optimiser.rate": 5e-3}), tmp_path)
-    colour = curve(tmp_path, "colour")
-    assert sum(colour[-8:]) / 8 < 0.8 * sum(colour[:3]) / 3
+    color = curve(tmp_path, "colour")
+    assert sum(color[-8:]) / 8 < 0.8 * sum(color[:3]) / 3
 
 
 def test_a_killed_run_resumes_exactly(training_set, tmp_path):

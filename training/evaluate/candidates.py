@@ -14,7 +14,7 @@ from torch import Tensor
 
 from runtime.errors import InputError, SettingError
 from runtime.pictures.reading import decoding
-from runtime.styles.encoder import MAX_ASPECT
+from runtime.styles.encoder import as_read
 from training.checkpoint import load_checkpoint
 from training.models.base import Code
 from training.models.statistics import Statistics
@@ -67,12 +67,9 @@ class ModelCandidate:
 
     def code(self, style: Source) -> Code:
         signature = self.model.signature
-        image = read(style, 2 * signature.style_side)
-        width, height = (round(signature.style_side * min(side / min(image.size), MAX_ASPECT)) for side in image.size)
+        picture = as_read(signature, np.array(read(style, 2 * signature.style_side))[..., ::-1].copy())
         draws = torch.from_numpy(np.random.default_rng(0).random((1, signature.draws), np.float32))
-        code, _ = self.model.encode_style(
-            _pixels(ImageOps.fit(image, (width, height), Image.Resampling.LANCZOS)), draws
-        )
+        code, _ = self.model.encode_style(torch.tensor(picture)[None].float(), draws)
         if self.alpha is not None:
             code["alpha"] = torch.full_like(code["alpha"], self.alpha)
         if self.entry is not None:

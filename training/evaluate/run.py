@@ -8,9 +8,9 @@ import torch
 from PIL import ImageOps
 from skimage.data import data_dir
 
+from runtime.engine.shipped import DEFAULT_ENGINE
 from runtime.errors import SettingError
 from runtime.files import atomic_output
-from runtime.shipped import DEFAULT_ENGINE
 from training.encoders import Encoders
 from training.evaluate.candidates import Candidate, FolderCandidate, ModelCandidate, make_pairs, read, read_square
 from training.evaluate.depth import depth_errors, open_depth

@@ -35,7 +35,7 @@ class AesPANetLosses(PaperLosses, frozen=True, kw_only=True):
     total_variation: Weight = 1e-6
     adversarial: Weight = 0.0
     weigh_by_alpha: bool = True  # image style by 1 - alpha and local features by alpha, as the code does
-    true_colours: bool = False  # the code takes histograms of the normalised picture, which blacks out its dark half
+    true_colors: bool = False  # the code takes histograms of the normalised picture, which blacks out its dark half
     tiles: Literal["pictures", "features"] = "pictures"  # what the patch loss cuts up; a CUDA graph needs "features"
     # Gram losses grow with the features' fourth power, so one odd picture can wreck a run at a high rate. If this is
     # set, every term but the content's grows only logarithmically beyond it.
@@ -64,32 +64,32 @@ class AesPANetObjective(PaperObjective):
         def sides(x: Tensor) -> Tensor:
             return torch.cat([x[:side], x[count : count + side]])
 
-        def queries(x: Tensor, colourless: Tensor) -> Tensor:
-            return torch.cat([x[:count], sides(colourless)])
+        def queries(x: Tensor, colorless: Tensor) -> Tensor:
+            return torch.cat([x[:count], sides(colorless)])
 
         def sources(x: Tensor) -> Tensor:
             return torch.cat([x[count:], sides(x)])
 
         # One pass of three parts: photos in their styles, then grey photos and grey paintings in their own colours.
         pictures = normalise(torch.cat([batch.content, batch.style]))
-        entered = model.colours.enter(pictures, Statistics())
+        entered = model.colors.enter(pictures, Statistics())
         greyed = grey(entered[: count + side])
-        colour, colourless = model.encoder(entered), model.encoder(greyed)
-        alpha = model.measure_alpha(entered[count:], [level[count:] for level in colour[:3]])
+        color, colorless = model.encoder(entered), model.encoder(greyed)
+        alpha = model.measure_alpha(entered[count:], [level[count:] for level in color[:3]])
         alphas = torch.cat([alpha, torch.ones_like(alpha[:side]), alpha[:side]])
-        code = model.style_code(list(map(sources, colour)), alphas) | model.colours.code(sources(pictures))
-        levels = list(map(queries, colour, colourless))
-        features = model.transform(levels, queries(colourless[3], colourless[3]), code, Statistics())
-        decoded = model.colours.leave(model.decode(features.mixed, levels), queries(entered, greyed), code)
-        painted, recoloured = decoded.split([count, 2 * side])
+        code = model.style_code(list(map(sources, color)), alphas) | model.colors.code(sources(pictures))
+        levels = list(map(queries, color, colorless))
+        features = model.transform(levels, queries(colorless[3], colorless[3]), code, Statistics())
+        decoded = model.colors.leave(model.decode(features.mixed, levels), queries(entered, greyed), code)
+        painted, recolored = decoded.split([count, 2 * side])
 
         result, content, style = self.see(model.encoder, painted, *pictures.chunk(2))
         scale, measures = self.content_scale(result, content)
-        own = model.encoder(model.colours.enter(painted[:side], Statistics()))
+        own = model.encoder(model.colors.enter(painted[:side], Statistics()))
         local = local_feature_loss(own[3:], [level[:side] for level in features.attended])
         terms = {"local_feature": config.local_feature * self._share(alpha[:side]) * local}
         terms |= self._style_terms(model, result, style, alpha)
-        terms |= self._recolouring_terms(*self.see(model.encoder, recoloured, sides(pictures)))
+        terms |= self._recoloring_terms(*self.see(model.encoder, recolored, sides(pictures)))
         if config.soft_limit:
             terms = {name: config.soft_limit * (term / config.soft_limit).log1p() for name, term in terms.items()}
         terms["content"] = scale * config.content * content_loss(result.levels[3:], content.levels[3:])
@@ -107,22 +107,22 @@ class AesPANetObjective(PaperObjective):
             )
         else:
             patches = feature_patch_style_loss(ours, theirs, alpha)
-        colours = [denormalise(seen.picture) if config.true_colours else seen.picture for seen in (result, style)]
+        colors = [denormalise(seen.picture) if config.true_colors else seen.picture for seen in (result, style)]
         terms = {
             "image_style": config.image_style * self._share(1 - alpha) * image_style_loss(ours, theirs),
             "patch_style": config.patch_style * patches,
-            "histogram": config.histogram * histogram_loss(*colours),
+            "histogram": config.histogram * histogram_loss(*colors),
         }
         if self.discriminator:
             fooled, terms["discriminator"] = self.discriminator.losses(result.picture, style.picture)
             terms["adversarial"] = config.adversarial * fooled
         return terms
 
-    def _recolouring_terms(self, recoloured: Seen, originals: Seen) -> dict[str, Tensor]:
+    def _recoloring_terms(self, recolored: Seen, originals: Seen) -> dict[str, Tensor]:
         """The first half of the rows are photos and the second paintings. The halves' losses are added."""
-        halves = zip(originals.levels[3].chunk(2), recoloured.levels[3].chunk(2), strict=True)
+        halves = zip(originals.levels[3].chunk(2), recolored.levels[3].chunk(2), strict=True)
         return {
-            "identity": self.config.identity * 2 * identity_loss(recoloured.levels[1:], originals.levels[1:]),
+            "identity": self.config.identity * 2 * identity_loss(recolored.levels[1:], originals.levels[1:]),
             "contextual": self.config.contextual * torch.stack([contextual_loss(*pair) for pair in halves]).sum(),
-            "total_variation": self.config.total_variation * 2 * total_variation(recoloured.picture),
+            "total_variation": self.config.total_variation * 2 * total_variation(recolored.picture),
         }

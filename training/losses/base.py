@@ -15,6 +15,7 @@ class Batch(NamedTuple):
     content: Tensor  # [B, 3, H, W] RGB, 0 to 1
     style: Tensor  # [B, 3, H, W]
     preset: Tensor  # [B]: 0 for an ordinary style, otherwise 1 + its place among the presets
+    known: dict[str, Tensor] | None = None  # what `Objective.prepare` gave
 
 
 class Outcome(NamedTuple):
@@ -37,6 +38,10 @@ class Objective(nn.Module, ABC):
     @abstractmethod
     def forward(self, model: Any, batch: Batch) -> Outcome:
         """Runs under autocast. With `cuda_graph` it must not read a value on the host or vary a shape."""
+
+    def prepare(self, model: Any, styles: Tensor, identities: list[int]) -> dict[str, Tensor]:
+        """Work on the batch's uint8 styles that needs the host, or is kept for the next batch with the same ones."""
+        return {}
 
     def weight_decay(self) -> float:
         """For this objective's own parameters."""

@@ -16,9 +16,9 @@ def _histograms(image: Tensor) -> Tensor:
     image = image.float().clamp(0, 1)
     if max(image.shape[2:]) > SIDE:
         image = F.interpolate(image, size=(SIDE, SIDE), mode="bilinear")
-    colours = image.flatten(2)
-    intensity = (colours.square().sum(1) + 1e-6).sqrt()[:, None, :, None]
-    red, green, blue = (colours + 1e-6).log().unbind(1)
+    colors = image.flatten(2)
+    intensity = (colors.square().sum(1) + 1e-6).sqrt()[:, None, :, None]
+    red, green, blue = (colors + 1e-6).log().unbind(1)
     bins = torch.linspace(-3, 3, BINS, device=image.device)
     u, v = (
         1 / (1 + ((torch.stack(ratios, 1)[..., None] - bins) / BANDWIDTH).square())

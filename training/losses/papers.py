@@ -11,7 +11,7 @@ from training.config import Settings, Share, Weight
 from training.losses.balance import ContentBalance, fidelity
 from training.losses.base import Objective
 from training.losses.grid import grid_strength, random_offsets, window
-from training.losses.transport import colour_distance, fit_gaussian, gaussian_distance, points
+from training.losses.transport import color_distance, fit_gaussian, gaussian_distance, points
 from training.models.autoencoder import Encoder, denormalise
 from training.models.base import StyleModel
 from training.models.vgg import EncoderKind, Vgg
@@ -26,7 +26,7 @@ class PaperLosses(Settings, frozen=True, kw_only=True):
     network: EncoderKind | None = None  # measure with this VGG instead of the model's own encoder
     shift: bool = False  # measure a randomly placed window, so that a grid cannot line up with the pooling
     transport: tuple[Weight, ...] = ()  # Wasserstein style distance, from relu1_1 on
-    sorted_colour: Weight = 0.0
+    sorted_color: Weight = 0.0
     grid: Weight = 0.0
     out_of_range: Weight = 0.0
     fidelity: Share = 0.0  # if set, the content weight adapts to hold this cosine between result and photo
@@ -76,8 +76,8 @@ class PaperObjective(Objective):
         ):
             target = fit_gaussian(points(theirs, STYLE_POINTS))
             terms[f"transport{level + 1}"] = weight * gaussian_distance(points(ours, STYLE_POINTS), target).mean()
-        if config.sorted_colour:
-            terms["sorted_colour"] = config.sorted_colour * colour_distance(rgb, denormalise(style.picture)).mean()
+        if config.sorted_color:
+            terms["sorted_colour"] = config.sorted_color * color_distance(rgb, denormalise(style.picture)).mean()
         if config.grid:
             terms["grid"] = config.grid * grid_strength(rgb)
         if config.out_of_range:

@@ -54,7 +54,7 @@ def gaussian_distance(samples: Tensor, target: Gaussian) -> Tensor:
 
 
 @full_precision
-def colour_distance(painted: Tensor, style: Tensor) -> Tensor:
+def color_distance(painted: Tensor, style: Tensor) -> Tensor:
     """Sorted distance between the colours of two batches of pictures, along random axes. [B]
 
     Half of the axes are drawn in the style's whitened colours, or brightness drowns out hue.
@@ -66,10 +66,3 @@ def colour_distance(painted: Tensor, style: Tensor) -> Tensor:
     ours, theirs = ((x @ axes).mT.sort().values for x in (ours, theirs))
     ranks = ((torch.arange(ours.shape[2], device=ours.device) + 0.5) * (theirs.shape[2] / ours.shape[2])).long()
     return (ours - theirs[:, :, ranks]).abs().mean((1, 2))
-
-
-def matching_distance(samples: Tensor, target: Tensor) -> Tensor:
-    """Relaxed earth mover's distance by cosine: every mark should be one of the style's, and the reverse. [B]"""
-    mean = target.mean(1, keepdim=True)
-    cosines = F.normalize(samples - mean, dim=2) @ F.normalize(target - mean, dim=2).mT
-    return 1 - (cosines.max(2).values.float().mean(1) + cosines.max(1).values.float().mean(1)) / 2

@@ -8,15 +8,15 @@ from typing import Literal, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from runtime.signature import CodeField, Signature, StateField
+from runtime.engine.signature import CodeField, Signature, StateField
 from training.config import Width
 from training.models import autoencoder as parts
 from training.models.attention import attend
 from training.models.base import Code, StyleModel
-from training.models.colours import LearnedColours, MatchedColours
+from training.models.colors import LearnedColors, MatchedColors
 from training.models.repeatability import grey, repeatability
 from training.models.statistics import Statistics, full_precision, moments
-from training.models.whitening import colouring_matrix, whitening_matrix
+from training.models.whitening import coloring_matrix, whitening_matrix
 
 LEVELS = (4, 5)  # attention works at relu4_1 and relu5_1
 LEAST_SIDE = 32
@@ -35,7 +35,7 @@ class Pass(NamedTuple):
 
     attended: list[Tensor]  # at relu4_1 and relu5_1
     local: Tensor  # those two, merged
-    coloured: Tensor  # the global branch
+    colored: Tensor  # the global branch
     mixed: Tensor  # what the decoder gets
 
 
@@ -76,7 +76,7 @@ class AesPANet(StyleModel):
 
     def __init__(self, config: AesPANetConfig) -> None:
         super().__init__(config)
-        self.colours = MatchedColours() if config.match_colours else LearnedColours()
+        self.colors = MatchedColors() if config.match_colors else LearnedColors()
         self.encoder = parts.Encoder.of(config, 5, config.pooling)
         widths = self.encoder.widths
         self.attention4, self.attention5 = (LevelAttention(widths[:level], config.key_width) for level in LEVELS)
@@ -103,7 +103,7 @@ class AesPANet(StyleModel):
     @property
     def signature(self) -> Signature:
         width, side = self.encoder.widths[3], self.config.style_side
-        code, state = self.colours.fields()
+        code, state = self.colors.fields()
         code |= {
             "alpha": CodeField(("styles", 1), "stack"),
             "weight": CodeField(("styles", 1), "weight"),
@@ -144,17 +144,17 @@ class AesPANet(StyleModel):
         points = parts.to_points(features[3])
         if self.config.global_branch == "wct":
             mean, covariance = moments(points.mT)
-            mean, colouring = mean.mT, colouring_matrix(covariance, parts.EPSILON)
+            mean, coloring = mean.mT, coloring_matrix(covariance, parts.EPSILON)
         else:
             mean, variance = parts.mean_and_variance(points)
-            colouring = (variance + parts.EPSILON).sqrt()
-        code = {"alpha": alpha, "weight": parts.full_weight(alpha), "mean": mean, "colouring": colouring}
+            coloring = (variance + parts.EPSILON).sqrt()
+        code = {"alpha": alpha, "weight": parts.full_weight(alpha), "mean": mean, "colouring": coloring}
         for level, attention in zip(LEVELS, self.attentions, strict=True):
             code[f"key{level}"], code[f"value{level}"], code[f"bias{level}"] = attention.encode(features[:level])
         return code
 
     @full_precision
-    def _colour(self, points: Tensor, code: Code, statistics: Statistics) -> Tensor:
+    def _color(self, points: Tensor, code: Code, statistics: Statistics) -> Tensor:
         """The global branch, on the grey content's relu4_1."""
         floor = self.config.variance_floor
         if self.config.global_branch == "adain":
@@ -163,10 +163,10 @@ class AesPANet(StyleModel):
             return (points - statistics("grey_mean", mean)) / spread * code["colouring"] + code["mean"]
         mean, covariance = moments(points.mT)
         transform = code["colouring"] @ whitening_matrix(statistics("grey_covariance", covariance), floor)
-        coloured = (points - statistics("grey_mean", mean.mT)) @ transform.mT + code["mean"]
+        colored = (points - statistics("grey_mean", mean.mT)) @ transform.mT + code["mean"]
         least = statistics("grey_least", points.amin((1, 2), keepdim=True))
         greatest = statistics("grey_greatest", points.amax((1, 2), keepdim=True))
-        return coloured.maximum(least).minimum(greatest)
+        return colored.maximum(least).minimum(greatest)
 
     def transform(self, features: list[Tensor], grey_features: Tensor, code: Code, statistics: Statistics) -> Pass:
         """`features` are the content's five levels, and `grey_features` its grey version's relu4_1."""
@@ -177,22 +177,22 @@ class AesPANet(StyleModel):
             result = attention(query, code[f"key{level}"], code[f"value{level}"], code[f"bias{level}"])
             attended.append(parts.to_map(result, features[level - 1]))
         local = self.merge(attended[0] + parts.enlarge(attended[1], grey_features.shape[2:]))
-        coloured = parts.to_map(self._colour(parts.to_points(grey_features), code, statistics), grey_features)
+        colored = parts.to_map(self._color(parts.to_points(grey_features), code, statistics), grey_features)
         alpha = code["alpha"][..., None, None]
-        return Pass(attended, local, coloured, alpha * local + (1 - alpha) * coloured)
+        return Pass(attended, local, colored, alpha * local + (1 - alpha) * colored)
 
     def decode(self, mixed: Tensor, features: list[Tensor]) -> Tensor:
         return self.decoder(mixed, [level.shape[2:] for level in features[2::-1]])
 
     def encode_style(self, pixels: Tensor, draws: Tensor) -> tuple[Code, Code]:
         picture = parts.from_pixels(pixels, LEAST_SIDE)
-        entered = self.colours.enter(picture, Statistics())
+        entered = self.colors.enter(picture, Statistics())
         features = self.encoder(entered)
-        return self.style_code(features, self.measure_alpha(entered, features)) | self.colours.code(picture), {}
+        return self.style_code(features, self.measure_alpha(entered, features)) | self.colors.code(picture), {}
 
     def paint(self, pixels: Tensor, code: Code, statistics: Statistics) -> Tensor:
-        picture = self.colours.enter(parts.from_pixels(pixels, LEAST_SIDE), statistics)
+        picture = self.colors.enter(parts.from_pixels(pixels, LEAST_SIDE), statistics)
         features = self.encoder(picture)
         mixed = self.transform(features, self.encoder(grey(picture), 4)[3], code, statistics).mixed
         decoded = self.decode(parts.blend(mixed, code["weight"], pixels.shape[0]), features)
-        return parts.pixels_like(self.colours.leave(decoded, picture, code), pixels)
+        return parts.pixels_like(self.colors.leave(decoded, picture, code), pixels)

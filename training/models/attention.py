@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from runtime.signature import ATTENTION_DOMAIN, ATTENTION_OP
+from runtime.engine.signature import ATTENTION_DOMAIN, ATTENTION_OP
 from training.models.statistics import full_precision
 
 SCORES_AT_ONCE = 1 << 25  # per picture

@@ -34,7 +34,7 @@ class PaperConfig(Settings, frozen=True, kw_only=True):
     style_side: Annotated[int, msgspec.Meta(ge=128, le=1024)] = 512
     # Train the encoder too, after this level (0: all of it). The slim one needs it: distilling loses much.
     tune_after: Annotated[int, msgspec.Meta(ge=0, le=4)] | None = None
-    match_colours: bool = False  # see `MatchedColours`
+    match_colors: bool = False  # see `MatchedColours`
     start: Literal["random", "adain"] = "random"  # adain: begin as that method, which trains much sooner
 
 

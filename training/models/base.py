@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import msgspec
 from torch import Tensor, nn
 
-from runtime.signature import Signature
+from runtime.engine.signature import Signature
 from training.models.statistics import Statistics
 from training.models.vgg import Vgg
 
@@ -33,13 +33,19 @@ class StyleModel(nn.Module, ABC):
     @abstractmethod
     def signature(self) -> Signature: ...
 
+    def start_from(self, other: "StyleModel") -> None:
+        self.load_state_dict(other.state_dict())
+
     @abstractmethod
     def encode_style(self, pixels: Tensor, draws: Tensor) -> tuple[Code, Code]:
         """The style code, and the views for inspection. `draws` is [B, signature.draws], uniform in [0, 1)."""
 
     @abstractmethod
     def paint(self, pixels: Tensor, code: Code, statistics: Statistics) -> Tensor:
-        """Unclamped pixels of the same size. One frame may come with a blend of several codes."""
+        """Unclamped pixels of the same size. One frame may come with a blend of several codes.
+
+        A model that `takes_ground` has a fourth argument, a `LaidGround`.
+        """
 
 
 def to_rgb(pixels: Tensor) -> Tensor:

@@ -34,11 +34,11 @@ def mix(x: Tensor, matrix: Tensor, bias: Tensor) -> Tensor:
 
 
 @full_precision
-def mix_pixels(x: Tensor, matrix: Tensor, bias: Tensor) -> Tensor:
-    """`mix` for the padded picture, whose 255 levels bf16 cannot hold after scaling."""
-    if torch.onnx.is_in_onnx_export():  # The reshape states the padded size, without which TensorRT-RTX cannot build.
-        return torch.addmm(bias[0], matrix[0], x.reshape(x.shape[1], -1)).reshape(1, -1, x.shape[2], x.shape[3])
-    return mix(x, matrix, bias)
+def mix_pixels(pixels: Tensor, matrix: Tensor, bias: Tensor) -> Tensor:
+    """`mix` from pixels [B, H, W, 3] to planes. bf16 could not hold their 255 levels after scaling."""
+    if torch.onnx.is_in_onnx_export():  # ONNX Runtime transposes slowly, except as part of a product
+        return torch.addmm(bias[0], matrix[0], pixels.reshape(-1, 3).T).reshape(1, 3, *pixels.shape[1:3])
+    return mix(pixels.permute(0, 3, 1, 2), matrix, bias)
 
 
 class PhaseConv(nn.Module):

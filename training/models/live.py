@@ -10,10 +10,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from runtime.signature import CodeField, Signature, StateField
+from runtime.engine.signature import CodeField, Signature, StateField
 from training.config import Few, Settings, Width
 from training.models.attention import attend
 from training.models.base import Code, StyleModel, to_rgb
+from training.models.ground import GroundLayers, LaidGround, overlay
 from training.models.kmeans import kmeans, pick
 from training.models.layers import PhaseConv, conv, extend, mix, mix_pixels, upsample
 from training.models.repeatability import grey, repeatability
@@ -23,7 +24,7 @@ from training.models.vgg import Vgg
 STRIDE = 16
 MARGIN, SKIP_MARGIN = 18, 3  # what the convolutions down to 1/8 use up: in pixels, and after 1/4 in its positions
 PALETTE_SAMPLES = 768
-COLOUR_FLOOR, FEATURE_FLOOR = 1e-3 * 255**2, 2e-2  # under each variance, so that flat frames stay calm
+COLOR_FLOOR, FEATURE_FLOOR = 1e-3 * 255**2, 2e-2  # under each variance, so that flat frames stay calm
 
 
 class LiveConfig(Settings, frozen=True, kw_only=True):
@@ -31,6 +32,7 @@ class LiveConfig(Settings, frozen=True, kw_only=True):
     blocks: tuple[Few, Few, Few] = (2, 3, 3)  # at 1/4, 1/8 and 1/16
     palette: Width = 64
     experts: Width = 20
+    ground: bool = False  # whether it takes one
 
 
 class Mixers(nn.Module):
@@ -99,6 +101,17 @@ class Live(StyleModel):
         self.from_sixteenth, self.from_eighth = conv(c16, c8, 1, gain=0.4), conv(c8, c4, 1, gain=0.6)
         self.from_quarter, self.half_size = conv(c4, c2, 1, gain=0.6), conv(c2, c2)
         self.head = PhaseConv(c2, 3)
+        self.ground = GroundLayers((c4, c8), MARGIN) if config.ground else None
+
+    def start_from(self, other: StyleModel) -> None:
+        """Weights that knew no ground first take it for faint shading in the photo."""
+        weights = other.state_dict()
+        if self.ground and "to_quarter.0.weight" in weights:
+            new = self.ground.state_dict(prefix="ground.")
+            weights = (
+                new | {"ground.entry.weight": 0.03 * weights["to_quarter.0.weight"].sum(1, keepdim=True)} | weights
+            )
+        self.load_state_dict(weights)
 
     @property
     def signature(self) -> Signature:
@@ -129,40 +142,59 @@ class Live(StyleModel):
             one_pass_pixels=3840 * 2160,
             style_side=256,
             native_styles=False,
+            takes_ground=self.config.ground,
+            crisp_enlarging=self.config.ground,
             min_style_side=32,
         )
 
-    def _features(self, pixels: Tensor, statistics: Statistics) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """Features at 1/4, whitened ones at 1/8, and the mean and covariance that they had."""
-        x = pixels.permute(0, 3, 1, 2)
-        height, width = x.shape[2:]
-        padding = [(side + STRIDE - 1) // STRIDE * STRIDE - side for side in (width, height)]
-        x = F.pad(x, (MARGIN, MARGIN + padding[0], MARGIN, MARGIN + padding[1]), "replicate")
-        mean, covariance = moments(x[:, :, MARGIN:-MARGIN:4, MARGIN:-MARGIN:4].flatten(2))
+    def _whitened(self, pixels: Tensor, statistics: Statistics) -> tuple[Tensor, Tensor]:
+        """Padded planes in standard colours, and a sample of the colours as they were, at 1/4."""
+        sample = pixels
+        for axis in (1, 2):
+            lines = torch.arange(_whole(pixels.shape[axis]) // 4, device=pixels.device) * 4
+            sample = sample.index_select(axis, lines.clamp(max=pixels.shape[axis] - 1))
+        sample = sample.permute(0, 3, 1, 2)
+        mean, covariance = moments(sample.flatten(2))
         mean, covariance = statistics("colour_mean", mean), statistics("colour_covariance", covariance)
-        quarter = self.to_quarter(mix_pixels(x, *whitening(mean, covariance, COLOUR_FLOOR, 8)))
+        planes = mix_pixels(pixels, *whitening(mean, covariance, COLOR_FLOOR, 8))
+        right, bottom = (_whole(side) - side for side in (pixels.shape[2], pixels.shape[1]))
+        padded = F.pad(planes, (MARGIN, MARGIN + right, MARGIN, MARGIN + bottom), "replicate")
+        if torch.onnx.is_in_onnx_export():  # stating the padded size, without which TensorRT-RTX cannot build
+            padded = padded.reshape(3, -1).reshape(1, 3, *(_whole(side) + 2 * MARGIN for side in pixels.shape[1:3]))
+        return padded, sample
+
+    def _features(self, entered: Tensor, statistics: Statistics) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """From the first layer's output: features at 1/4, whitened ones at 1/8, and their mean and covariance."""
+        quarter = self.to_quarter[1:](entered)
         eighth = self.to_eighth(quarter)
         mean, covariance = moments(eighth.flatten(2))
         mean, covariance = statistics("feature_mean", mean), statistics("feature_covariance", covariance)
         skip = quarter[:, :, SKIP_MARGIN:-SKIP_MARGIN, SKIP_MARGIN:-SKIP_MARGIN]
         return skip, mix(eighth, *whitening(mean, covariance, FEATURE_FLOOR, 6)), mean, covariance
 
-    def encode_style(self, pixels: Tensor, draws: Tensor) -> tuple[Code, Code]:
+    def describe(self, pixels: Tensor) -> Code:
+        """What the encoder sees in a style."""
         rgb = to_rgb(pixels)
         levels = self.encoder(rgb)
         with torch.no_grad():
             grey_levels = self.encoder(grey(rgb), 3)
         summary = [(v + 0.1).log() for f in levels for v in _mean_and_deviation(f)]
-        colour_mean, colour_covariance = moments(pixels.flatten(1, 2).mT)
-        _, white, feature_mean, feature_covariance = self._features(pixels, Statistics())
-        palette, boxes = self._palette(white, levels[3], draws)
+        alpha = repeatability([*levels[:3], *grey_levels])[:, None]
+        return {"summary": torch.cat(summary, 1), "deep": levels[3], "alpha": alpha}
+
+    def encode_style(self, pixels: Tensor, draws: Tensor, described: Code | None = None) -> tuple[Code, Code]:
+        described = described or self.describe(pixels)
+        color_mean, color_covariance = moments(pixels.flatten(1, 2).mT)
+        entered = self.to_quarter[0](self._whitened(pixels, Statistics())[0])
+        _, white, feature_mean, feature_covariance = self._features(entered, Statistics())
+        palette, boxes = self._palette(white, described["deep"], draws)
         code = {
-            "colour_mean": colour_mean,
-            "colour_root": matrix_roots(colour_covariance, 4.0, 16)[0],
+            "colour_mean": color_mean,
+            "colour_root": matrix_roots(color_covariance, 4.0, 16)[0],
             "feature_mean": feature_mean,
             "feature_root": matrix_roots(feature_covariance, FEATURE_FLOOR, 6)[0],
-            "mixers": self.mixers(torch.cat(summary, 1)),
-            "alpha": repeatability([*levels[:3], *grey_levels])[:, None],
+            "mixers": self.mixers(described["summary"]),
+            "alpha": described["alpha"],
         }
         return code | palette, {"palette_boxes": boxes}
 
@@ -190,8 +222,15 @@ class Live(StyleModel):
         half_box = 4 * torch.stack([columns[0], rows[0]])
         return palette, torch.cat([middles - half_box, middles + half_box], 2).clamp(0, 1)
 
-    def paint(self, pixels: Tensor, code: Code, statistics: Statistics) -> Tensor:
-        skip, white, _, _ = self._features(pixels, statistics)
+    def paint(self, pixels: Tensor, code: Code, statistics: Statistics, ground: LaidGround | None = None) -> Tensor:
+        height, width = pixels.shape[1:3]
+        whitened, colors = self._whitened(pixels, statistics)
+        entered = self.to_quarter[0](whitened)
+        if self.ground and ground:
+            marks = F.pad(ground.marks, (0, 0, 0, _whole(width) - width, 0, _whole(height) - height))
+            room = self.ground.room(whitened, colors, ground.amount)
+            entered = entered + self.ground.features(marks, room)
+        skip, white, _, _ = self._features(entered, statistics)
         mixers = iter(self.mixers.unpack(code["mixers"]))
 
         def refine(x: Tensor, convs: nn.ModuleList) -> Tensor:
@@ -200,20 +239,28 @@ class Live(StyleModel):
             return x
 
         x = self._transfer(white, code)
+        if self.ground and ground:
+            x, skip = x + self.ground.to_eighth(room), skip + self.ground.to_quarter(room)
         x = x + upsample(self.from_sixteenth(refine(self.to_sixteenth(extend(x)), self.sixteenth)))
         x = upsample(self.from_eighth(refine(x, self.eighth))) + mix(skip, *next(mixers))
         x = self.half_size(upsample(self.from_quarter(extend(refine(x, self.quarter))))).relu()
         # The network paints in whitened colours; the style's own make the palette right from the first step.
         painted = self.head(x, code["colour_root"], code["colour_mean"])
-        return painted[:, : pixels.shape[1], : pixels.shape[2]]
+        if self.ground and ground:
+            painted = painted + overlay(marks, room)
+        return painted[:, :height, :width]
 
     def _transfer(self, white: Tensor, code: Code) -> Tensor:
         """Attention over the palette, and whitening-colouring, blended by alpha."""
         alpha = code["alpha"][..., None]
         attended = attend(white.flatten(2).mT.float(), code["keys"], alpha * code["values"], code["key_bias"])
         mean, deviation = attended.mT.unflatten(2, white.shape[2:]).to(white.dtype).chunk(2, 1)
-        coloured = mix(white, (1 - alpha) * code["feature_root"], (1 - alpha) * code["feature_mean"])
-        return deviation * white + mean + coloured
+        colored = mix(white, (1 - alpha) * code["feature_root"], (1 - alpha) * code["feature_mean"])
+        return deviation * white + mean + colored
+
+
+def _whole(length: int) -> int:
+    return (length + STRIDE - 1) // STRIDE * STRIDE
 
 
 def _mean_and_deviation(features: Tensor) -> tuple[Tensor, Tensor]:

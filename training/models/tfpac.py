@@ -10,12 +10,12 @@ import msgspec
 import torch
 from torch import Tensor, nn
 
-from runtime.signature import CodeField, Signature, StateField
+from runtime.engine.signature import CodeField, Signature, StateField
 from training.config import Few, Width
 from training.models import autoencoder as parts
 from training.models.attention import attend
 from training.models.base import Code, StyleModel
-from training.models.colours import LearnedColours, MatchedColours
+from training.models.colors import LearnedColors, MatchedColors
 from training.models.palette import STARTS, cluster, cut_patches
 from training.models.statistics import Statistics, full_precision
 
@@ -32,7 +32,7 @@ class TfpAcConfig(parts.PaperConfig, frozen=True, kw_only=True):
     train_attention: bool = True  # the authors' code trains the decoder alone
 
 
-class AttentionColouring(nn.Module):
+class AttentionColoring(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         self.f = parts.Linear(width, width)
@@ -67,10 +67,10 @@ class TfpAc(StyleModel):
 
     def __init__(self, config: TfpAcConfig) -> None:
         super().__init__(config)
-        self.colours = MatchedColours() if config.match_colours else LearnedColours()
+        self.colors = MatchedColors() if config.match_colors else LearnedColors()
         self.encoder = parts.Encoder.of(config, 4, "max")
         width = self.encoder.widths[3]
-        blocks = [AttentionColouring(width) for _ in range(config.entries)]
+        blocks = [AttentionColoring(width) for _ in range(config.entries)]
         self.blocks = nn.ModuleList(blocks)
         self.merge = parts.conv3(width, width)
         self.decoder = parts.Decoder(self.encoder.widths, config.start)
@@ -86,7 +86,7 @@ class TfpAc(StyleModel):
     def signature(self) -> Signature:
         config, width = self.config, self.encoder.widths[3]
         entries = CodeField(("styles", config.entries, width), "stack", palette=True)
-        code, state = self.colours.fields()
+        code, state = self.colors.fields()
         state |= dict.fromkeys(("mean4", "variance4"), StateField((1, 1, width)))
         return Signature(
             code=code | {"mean": entries, "deviation": entries, "weight": CodeField(("styles", 1), "weight")},
@@ -134,15 +134,15 @@ class TfpAc(StyleModel):
         return parts.to_map(total, features)
 
     def style_code(self, picture: Tensor, draws: Tensor) -> tuple[Code, Code]:
-        code, views = self.palette(self.encoder(self.colours.enter(picture, Statistics()))[3], draws)
-        return code | self.colours.code(picture), views
+        code, views = self.palette(self.encoder(self.colors.enter(picture, Statistics()))[3], draws)
+        return code | self.colors.code(picture), views
 
     def stylise(self, picture: Tensor, code: Code, statistics: Statistics) -> Tensor:
-        entered = self.colours.enter(picture, statistics)
+        entered = self.colors.enter(picture, statistics)
         features = self.transform(self.encoder(entered)[3], code, statistics)
         merged = self.merge(parts.blend(features, code["weight"], picture.shape[0]))
         decoded = self.decoder(merged, [(merged.shape[2] * times, merged.shape[3] * times) for times in (2, 4, 8)])
-        return self.colours.leave(parts.crop(decoded, picture.shape[2:]), entered, code)
+        return self.colors.leave(parts.crop(decoded, picture.shape[2:]), entered, code)
 
     def encode_style(self, pixels: Tensor, draws: Tensor) -> tuple[Code, Code]:
         return self.style_code(parts.from_pixels(pixels, self.signature.min_style_side), draws)

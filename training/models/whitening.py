@@ -29,7 +29,7 @@ def whitening_matrix(covariance: Tensor, floor: float) -> Tensor:
 
 
 @full_precision
-def colouring_matrix(covariance: Tensor, floor: float) -> Tensor:
+def coloring_matrix(covariance: Tensor, floor: float) -> Tensor:
     """The inverse of `whitening_matrix`. ONNX cannot invert, but the eigenvalues' range is known, so Newton can."""
     estimate, scale = _rough_inverse_root(covariance, floor)
     twice_identity = 2 * identity_like(covariance)

@@ -4,16 +4,15 @@ from contextlib import closing
 import onnxruntime as ort
 import pytest
 
-from runtime.backends import open_backend
-from runtime.cuda import driver
+from runtime.backends.choice import open_backend
+from runtime.backends.cuda import driver
 from runtime.errors import DeviceError, ImpastoWarning, SettingError
-from tests.toy_engine import toy_engine
 
 pytestmark = pytest.mark.filterwarnings("error::runtime.errors.ImpastoWarning")
 
 
 def chosen(*arguments):
-    with closing(open_backend(toy_engine(), *arguments)) as backend:
+    with closing(open_backend(*arguments)) as backend:
         return backend.name, backend.device
 
 

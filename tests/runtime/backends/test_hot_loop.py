@@ -8,11 +8,10 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from runtime.backends import open_backend
-from runtime.cuda.device import Device, Event
+from runtime.backends.choice import open_backend
+from runtime.backends.cuda.device import Device, Event
 from runtime.errors import DeviceError, EngineError, InputError
 from tests.runtime.backends.helpers import INVERT, SHAPE, Inverter, noise
-from tests.toy_engine import toy_engine
 
 doubles = pytest.importorskip("tests.doubles.cuda")
 
@@ -21,7 +20,7 @@ HOST_WAITS = ("cuStreamSynchronize", "cuCtxSynchronize", "cuEventSynchronize")
 
 @pytest.fixture
 def backend(tensorrt):
-    with closing(open_backend(toy_engine(), "cuda")) as opened:
+    with closing(open_backend("cuda")) as opened:
         yield opened
 
 
@@ -120,7 +119,7 @@ def test_closing_frees_everything_even_with_work_queued(backend, cuda, tensorrt)
 
 
 def test_a_forgotten_back_end_frees_everything(tensorrt, cuda):
-    Inverter(open_backend(toy_engine(), "cuda")).start(noise(0))
+    Inverter(open_backend("cuda")).start(noise(0))
     gc.collect()
     assert cuda.leftovers() == {}
 
@@ -164,7 +163,7 @@ def test_gpu_arrays_stay_on_the_gpu_and_their_stream_is_respected(backend, cuda,
 
 def test_a_gpu_array_of_another_size_or_gpu_is_refused(tensorrt, cuda):
     cuda.gpus *= 2
-    with closing(open_backend(toy_engine(), "cuda:1")) as backend:
+    with closing(open_backend("cuda:1")) as backend:
         buffer = backend.allocate(SHAPE, np.uint8)
         with pytest.raises(InputError, match="shape"):
             backend.write(buffer, doubles.FakeGpuArray(cuda, noise(0)[:, 1:], stream=1))

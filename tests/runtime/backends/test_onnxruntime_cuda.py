@@ -6,9 +6,9 @@ from contextlib import closing
 import onnxruntime as ort
 import pytest
 
-from runtime.backends import onnxruntime_cuda, open_backend
+from runtime.backends import onnxruntime_cuda
+from runtime.backends.choice import open_backend
 from tests.runtime.backends.helpers import Inverter
-from tests.toy_engine import toy_engine
 
 
 @pytest.fixture(params=["Cuda", "Cpu"])
@@ -46,7 +46,7 @@ def backend(request, cuda, monkeypatch):
 
     stand_in = {"InferenceSession": Session, "get_available_providers": lambda: [onnxruntime_cuda.PROVIDER]}
     monkeypatch.setattr(onnxruntime_cuda, "ort", types.SimpleNamespace(**vars(ort) | stand_in))
-    with closing(open_backend(toy_engine(), "cuda", "onnxruntime")) as opened:
+    with closing(open_backend("cuda", "onnxruntime")) as opened:
         yield opened
 
 

@@ -135,7 +135,7 @@ CARDS = {
 
 
 @pytest.mark.parametrize("name", CARDS)
-def test_every_statement_of_colour_and_every_layout_gives_the_card(name):
+def test_every_statement_of_color_and_every_layout_gives_the_card(name):
     picture = read_picture(CARDS[name]())
     assert picture.bgr.shape == CARD.shape and picture.alpha is None
     assert corner_error(picture.bgr[..., ::-1]) <= 5 and np.abs(picture.bgr[48, 64] - 128.0).max() <= 2
@@ -159,7 +159,7 @@ def test_jpeg_xl_is_read_or_named(monkeypatch):
     np.testing.assert_array_equal(read_rgb(data), CARD)
 
 
-def test_premultiplied_colours_are_restored():
+def test_premultiplied_colors_are_restored():
     picture = read_picture(
         tiff(levels(np.dstack([CARD / 510, np.full((96, 128), 0.5)]), 16), extrasamples=["assocalpha"])
     )

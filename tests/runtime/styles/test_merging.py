@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
+from runtime.engine.signature import CodeField, Signature
 from runtime.errors import StyleError
-from runtime.signature import CodeField, Signature
 from runtime.styles.merging import blend_codes, fits, palette_code
 
 

@@ -7,6 +7,7 @@ from PIL import Image
 
 import sdk
 from runtime.styles import StyleEncoder, bake, make_preset
+from runtime.styles.storage import load_style
 from tests.painting import BLUE, GREEN, RED, difference, noise, photo, stylizer
 from tests.toy_engine import toy_engine
 
@@ -132,12 +133,14 @@ def test_any_style_can_be_saved_baked_and_pickled(style, tmp_path):
 
 
 def test_a_preset_uses_its_code_and_other_weights_read_its_swatch(tmp_path, monkeypatch):
-    monkeypatch.setattr("runtime.shipped.PRESETS", tmp_path)
+    monkeypatch.setattr("runtime.styles.storage.PRESETS", tmp_path)
     make_preset(tmp_path / "sunset.style", BLUE, {"toy": StyleEncoder(toy_engine()).encode(RED)})
     assert sdk.presets() == ["sunset"]
     np.testing.assert_array_equal(painted("sunset"), painted(RED))
     np.testing.assert_array_equal(painted("sunset", stroke="native"), painted(RED))
-    np.testing.assert_array_equal(painted("sunset", engine=toy_engine(weights_id="other")), painted(BLUE))
+    swatch = load_style(tmp_path / "sunset.style").picture
+    assert abs(swatch.mean((0, 1)) - BLUE.mean((0, 1))).max() < 2
+    np.testing.assert_array_equal(painted("sunset", engine=toy_engine(weights_id="other")), painted(swatch))
     with pytest.raises(sdk.StyleError, match="sunset"):
         stylizer("sunrise")
 
@@ -152,7 +155,7 @@ def test_saving_never_replaces_the_painting(tmp_path):
     "damage",
     [
         lambda name, data: data if name == "manifest.json" else data[:-1],
-        lambda name, data: data.replace(b'"format_version": 1', b'"format_version": 2'),
+        lambda name, data: data.replace(b'"format_version": 2', b'"format_version": 3'),
         lambda name, data: data.replace(b'"seed": 0', b'"seed": -1'),
         lambda name, data: data.replace(b".bin", b".gone"),
         lambda name, data: b"",

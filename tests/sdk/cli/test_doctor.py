@@ -5,7 +5,7 @@ import pytest
 from typer.testing import CliRunner
 
 import sdk
-from runtime.cuda import driver
+from runtime.backends.cuda import driver
 from sdk import doctor
 from sdk.cli import app
 from tests.doubles.fixtures import cuda, tensorrt  # noqa: F401

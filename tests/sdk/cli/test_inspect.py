@@ -8,8 +8,8 @@ from PIL import Image
 from skimage import data
 from typer.testing import CliRunner
 
+from runtime.engine.shipped import engine_names, load_engine
 from runtime.errors import OutputError, SettingError
-from runtime.shipped import engine_names, load_engine
 from runtime.styles import StyleEncoder, bake
 from sdk.cli import app
 from sdk.inspection.reading import read_style

@@ -101,7 +101,7 @@ def test_a_picture_keeps_its_size_and_serves_as_a_style(stylizer, paint, ordinar
 
 
 @pytest.mark.parametrize("name", [*IN_COLOR, "phone_portrait.heic", "size_333x251.png", "size_6000x4000.jpg"])
-def test_a_picture_is_upright_and_in_the_reference_colours(unchanged, paint, name):
+def test_a_picture_is_upright_and_in_the_reference_colors(unchanged, paint, name):
     with Image.open(paint(unchanged, name, ".bmp")) as image:
         assert corner_error(np.asarray(image)) <= 5
 
@@ -113,7 +113,7 @@ def test_transparency_is_identical(stylizer, paint, ordinary, name):
     )
 
 
-def test_the_colour_of_the_transparent_entry_cannot_show(stylizer, paint, ordinary, tmp_path):
+def test_the_color_of_the_transparent_entry_cannot_show(stylizer, paint, ordinary, tmp_path):
     with Image.open(ordinary / "palette_transparent.png") as image:
         rgba = np.array(image.convert("RGBA"))
     rgba[rgba[..., 3] == 0, :3] = (0, 255, 0)
@@ -147,7 +147,7 @@ def test_an_animation_keeps_its_frames_and_delays(stylizer, paint, ordinary):
 
 
 @pytest.mark.parametrize("name", VIDEOS)
-def test_a_video_keeps_its_size_frames_length_colours_and_sound(unchanged, paint, ordinary, name):
+def test_a_video_keeps_its_size_frames_length_colors_and_sound(unchanged, paint, ordinary, name):
     size, frames, seconds, tracks = VIDEOS[name]
     with pytest.warns(sdk.ImpastoWarning, match="padded") if name == "odd_321x241_444.mp4" else nullcontext():
         result = paint(unchanged, name)

@@ -64,7 +64,7 @@ def test_a_heic_written_in_tiles_keeps_its_odd_size_and_transparency(tmp_path):
     assert corner_error(picture.bgr[..., ::-1]) <= 3 and np.abs(picture.alpha.astype(int) - alpha).max() <= 3
 
 
-def test_colours_hidden_by_transparency_are_replaced_by_their_neighbours():
+def test_colors_hidden_by_transparency_are_replaced_by_their_neighbours():
     rgba = np.full((31, 45, 4), (10, 200, 30, 255), np.uint8)
     rgba[5:25, 9:40] = (255, 0, 255, 0)
     assert (picture_from_pil(Image.fromarray(rgba)).bgr == (30, 200, 10)).all()

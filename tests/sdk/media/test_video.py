@@ -35,7 +35,7 @@ def shown(path):
 
 @pytest.mark.parametrize("suffix", VIDEO_FORMATS)
 @pytest.mark.parametrize(("source", "sound"), [("a.mp4", "aac"), ("a.mov", "pcm_s16le"), ("a.ts", "aac")])
-def test_every_format_keeps_frames_colours_and_sync(tmp_path, source, sound, suffix):
+def test_every_format_keeps_frames_colors_and_sync(tmp_path, source, sound, suffix):
     source, target = write_clip(tmp_path / source, sound=sound), tmp_path / f"out{suffix}"
     video = copy(source, target)
     assert [number_of(frame) for frame in video.frames] == list(range(12))

@@ -68,7 +68,7 @@ def test_a_shipped_recipe_reads_no_value_on_the_host(name):
     config = load_config(name)
     model = build_model(name, config.architecture)
     objective = objective_for(model, config.losses | {"network": "slim"}).to("meta")
-    outcome = objective(model.to("meta"), Batch(*(x.to("meta") for x in batch())))
+    outcome = objective(model.to("meta"), Batch(*(x.to("meta") for x in batch()[:3])))
     sum(outcome.terms.values()).backward()
     assert model.merge.weight.grad.is_meta
 

@@ -11,9 +11,9 @@ from sdk import Blend, Stylizer
 from tests.paper_models import code_of, lively, paper_model, pixels
 from training.config import load_config
 from training.models import build_model
-from training.models.colours import MatchedColours
+from training.models.colors import MatchedColors
 from training.models.statistics import Statistics, moments
-from training.models.whitening import colouring_matrix, whitening_matrix
+from training.models.whitening import coloring_matrix, whitening_matrix
 
 VARIANTS = {
     "aespa": ("aespa", {}),
@@ -89,22 +89,22 @@ def test_a_tile_with_the_whole_pictures_statistics_has_no_seam(model, code):
     assert error(tile) <= 1 < error(graph(*inputs)[0])
 
 
-def test_matched_colours_give_the_result_the_styles_statistics():
+def test_matched_colors_give_the_result_the_styles_statistics():
     torch.manual_seed(0)
     photo, style = (
         ((torch.randn(3, 3) + 3 * torch.eye(3)) @ torch.randn(3, 4096) + n).reshape(1, 3, 64, 64) for n in (1, -2)
     )
-    colours = MatchedColours()
-    entered = colours.enter(photo, Statistics())
-    result = colours.leave(entered, torch.zeros_like(entered), colours.code(style))
+    colors = MatchedColors()
+    entered = colors.enter(photo, Statistics())
+    result = colors.leave(entered, torch.zeros_like(entered), colors.code(style))
     torch.testing.assert_close(moments(result.flatten(2)), moments(style.flatten(2)), rtol=0.02, atol=0.1)
 
 
 @pytest.mark.parametrize("rank", [1, 5, 64])
-def test_colouring_undoes_whitening(rank):
+def test_coloring_undoes_whitening(rank):
     points = torch.randn(2, 32, rank, generator=torch.Generator().manual_seed(rank)) * 30
     covariance = points @ points.mT
-    product = colouring_matrix(covariance, 1e-5) @ whitening_matrix(covariance, 1e-5)
+    product = coloring_matrix(covariance, 1e-5) @ whitening_matrix(covariance, 1e-5)
     torch.testing.assert_close(product, torch.eye(32).expand(2, -1, -1), rtol=0, atol=1e-4)
 
 
@@ -130,6 +130,6 @@ def test_the_engine_agrees_with_pytorch_and_builds_a_plan(name, size):
     assert np.abs(painted - expected).max() <= 1
 
     pytest.importorskip("tensorrt_rtx")
-    from runtime.plans.embed import with_plans
+    from export.plans import with_plans
 
     assert with_plans(engine, target="sm86", progress=False).members["frame.plan"]

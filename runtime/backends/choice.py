@@ -1,0 +1,42 @@
+"""The choice between back ends."""
+
+import re
+from collections.abc import Container
+
+from runtime.backends.base import Backend
+from runtime.backends.cpu import CpuBackend
+from runtime.backends.cuda import driver
+from runtime.errors import DeviceError, SettingError, notice
+
+BACKENDS = ("auto", "tensorrt", "onnxruntime")
+
+
+def open_backend(
+    device: str = "auto", backend: str = "auto", threads: int | None = None, built_with: Container[str] = ()
+) -> Backend:
+    """Asking for a GPU or for TensorRT and not getting it is an error. "auto" says why not, and uses the CPU.
+
+    `built_with` names the libraries for which there are plans already.
+    """
+    choice = re.fullmatch(r"auto|cpu|cuda(?::([0-9]{1,4}))?", str(device))
+    if choice is None:
+        raise SettingError(f"There is no device {device!r}. Choose auto, cpu, cuda, or a numbered GPU such as cuda:1.")
+    if backend not in BACKENDS:
+        raise SettingError(f"There is no back end {backend!r}. Choose from {', '.join(BACKENDS)}.")
+    if choice[0] == "cpu" and backend == "tensorrt":
+        raise SettingError("TensorRT does not run on the CPU. Choose the device cuda, or the back end onnxruntime.")
+
+    if choice[0].startswith("cuda") or backend == "tensorrt":
+        return _open_gpu(int(choice[1] or 0), backend, built_with)
+    if choice[0] == "auto" and driver.gpu_present():
+        try:
+            return _open_gpu(0, backend, built_with)
+        except DeviceError as error:
+            notice(f"Painting on the CPU, because the NVIDIA GPU cannot be used. {error}")
+    return CpuBackend(threads)
+
+
+def _open_gpu(index: int, backend: str, built_with: Container[str]) -> Backend:
+    from runtime.backends.gpu_choice import open_gpu  # slow to import
+
+    return open_gpu(index, backend, built_with)

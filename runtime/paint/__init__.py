@@ -1,0 +1,1 @@
+"""Painting a frame: the recipe, its stages, and running it whole or in tiles."""

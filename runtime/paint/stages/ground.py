@@ -1,0 +1,100 @@
+"""Laying a style's ground over a frame, and moving it with the scene.
+
+Each cell of the frame has an offset into the ground. Offsets travel with the scene, so the marks never blur.
+"""
+
+import numpy as np
+
+from runtime.backends.base import Graph
+from runtime.graph_builder import Tensor
+from runtime.paint.sizes import FLOW_CELL
+from runtime.paint.stages.builder import (
+    PICTURE,
+    ROUNDING,
+    Axes,
+    StageBuilder,
+    as_grey,
+    blur,
+    brightness_of,
+    grow,
+    halve,
+    trust,
+)
+from runtime.styles.ground import RUN, SIDE
+
+RUNS = ((SIDE + RUN) * SIDE, RUN * 3)
+SHADE_REACH = 24  # pixels
+_BUSY = (1.0, 12.0)  # levels of fine contrast, between which shading fades out
+_SHADING = 0.4  # the network raises its contrast
+_END = 1 << 30
+_TEAR = 2.5  # pixels between neighbouring cells
+
+
+def lay_ground(axes: Axes) -> Graph:
+    """The ground over a picture of the frame's size. `window` is as in `edits`."""
+    graph = StageBuilder("lay_ground", axes)
+    frame, cells = graph.input("frame", np.uint8, PICTURE), graph.cells(2, RUN)
+    rows, columns = ((frame.length(axis) + (RUN - 1)) / RUN for axis in (1, 2))
+    graph.axes |= {f"given_{axis}": graph.axes[str(axis)] for axis in cells[2:]}
+    offsets = graph.floats("offsets", 1, 2, *(f"given_{axis}" for axis in cells[2:]))
+    offsets = offsets.op("Resize", None, None, graph.shape(1, 2, rows, columns), mode="nearest")
+    corner = frame.op("Slice", [0, 0, 0], [1, 1, 1], [1, 2, 3]).cast(np.float32).reshape(1)
+    window = graph.floats("window", 2, 2).reshape(4) + corner * 0.0  # TensorRT warns of an input that is only measured
+    left = offsets.slice(1, 0, 1) + (offsets.numbers(3) * float(RUN) + window.slice(0, 1, 2))
+    top = offsets.slice(1, 1, 2) + (offsets.numbers(2) * float(RUN) + window.slice(0, 0, 1)).reshape(-1, 1)
+    starts = (_wrapped(top) * float(SIDE) + _wrapped(left)).reshape(rows, 1, columns)
+    numbers = (starts + np.arange(RUN, dtype=float)[:, None] * SIDE).cast(np.int32)
+    runs = graph.input("runs", np.uint8, RUNS).op("Gather", numbers).reshape(1, rows * RUN, columns * RUN, 3)
+    marks = runs.op("Slice", [0, 0], graph.shape(frame.length(1), frame.length(2)), [1, 2])
+    graph.output("result", marks.cast(np.uint8), np.uint8, PICTURE)
+    return graph.graph()
+
+
+def shade(axes: Axes) -> Graph:
+    """The ground as faint shading where the frame is flat, for a model that has no input for it."""
+    graph = StageBuilder("shade", axes)
+    frame, ground = graph.picture("frame"), graph.picture("ground")
+    brightness = brightness_of(frame)
+    tone = halve(brightness)
+    busy = blur(halve(abs(tone - blur(tone, 5))), 5)
+    share = grow(trust(busy, _BUSY) * (graph.floats("texture", 1) * _SHADING), 4, brightness)
+    return graph.result(frame + (ground - 128.0) * as_grey(share, frame) + ROUNDING)
+
+
+def move_ground(axes: Axes) -> Graph:
+    """Cells that were uncovered or torn from their neighbours join the scene's main layer, so no trail is left."""
+    graph = StageBuilder("move_ground", axes)
+    offsets = graph.floats("offsets", *graph.cells(2, RUN))
+    steps, followed = (
+        graph.floats(name, *graph.cells(channels, FLOW_CELL)).op(
+            "Slice", [0, 0], [_END] * 2, [2, 3], [RUN // FLOW_CELL] * 2
+        )
+        for name, channels in (("steps", 2), ("followed", 1))
+    )
+
+    moved = offsets + steps
+    neighbours = {axis: _neighbours(moved, axis) for axis in (2, 3)}
+    torn = [_apart(moved, before) * _apart(moved, after) for before, after in neighbours.values()]
+    kept = followed.above(0.05) * (1.0 - torn[0].op("Max", torn[1]))
+    main = moved.mean(2, 3)
+    for _ in range(3):
+        distances = abs(moved - main).sum(1) + 0.5
+        weights = (kept + 1e-3) / (distances * distances)
+        main = (moved * weights).sum(2, 3) / weights.sum(2, 3)
+    main = main.op("Round")
+    offsets = _wrapped(main) + (moved - main) * kept
+    graph.output("next_offsets", offsets * graph.floats("same_scene", 1).above(0.0), np.float32, graph.cells(2, RUN))
+    return graph.graph()
+
+
+def _wrapped(places: Tensor) -> Tensor:
+    return places - ((places + 0.5) / float(SIDE)).op("Floor") * float(SIDE)
+
+
+def _neighbours(planes: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    padded = planes.op("Pad", [int(side % 4 == axis) for side in range(8)], mode="edge")
+    return padded.slice(axis, 0, -2), padded.slice(axis, 2, padded.length(axis))
+
+
+def _apart(first: Tensor, second: Tensor) -> Tensor:
+    return abs(first - second).op("ReduceMax", [1]).above(_TEAR)

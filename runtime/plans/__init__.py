@@ -1,1 +1,0 @@
-"""From an ONNX graph to a checked TensorRT plan. Needs no torch."""

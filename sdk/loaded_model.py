@@ -1,0 +1,129 @@
+"""What a Stylizer and its streams share: an engine on a back end, and the styles that were used lately."""
+
+import threading
+import weakref
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from runtime.backends.base import Backend
+from runtime.engine import Engine
+from runtime.errors import Cancel, SettingError, StyleError, memory_errors
+from runtime.paint.choices import Choices, Progress
+from runtime.paint.painter import Painter, RecipeMaker
+from runtime.paint.recipe import Recipe
+from runtime.paint.rehearsal import graphs_of
+from runtime.recent import RecentCache
+from runtime.styles.encoder import Layer, StyleEncoder
+from runtime.styles.masks import Masks
+from runtime.styles.reading import StyleReader
+from sdk.frames import GivenFrame, open_frame
+from sdk.settings import CHECKS, OPTIONAL, Settings, UnknownSettingError
+
+_KEPT_MIXTURES = 4
+
+
+@dataclass(frozen=True)
+class PendingFrame:
+    """A frame that a GPU may still be painting."""
+
+    model: "LoadedModel"
+    frame: GivenFrame
+    wait: Callable[[], Any]
+
+    def result(self) -> Any:
+        with memory_errors("for this picture"):
+            with self.model.lock:
+                self.model.check_open()
+                painted = self.wait()
+            return self.frame.restore(painted)
+
+
+class LoadedModel:
+    def __init__(self, engine: Engine, backend: Backend, threads: int | None, recipe: RecipeMaker = Recipe) -> None:
+        self.engine, self.backend, self.recipe = engine, backend, recipe
+        self.graphs = graphs_of(engine)
+        self.settings = Settings()  # the Stylizer's, which a call or a stream follows unless it has its own
+        self.lock = threading.RLock()  # a back end takes one caller at a time
+        self.reader = StyleReader()
+        self._encoder = StyleEncoder(engine, threads)
+        self._layers: RecentCache[list[Layer]] = RecentCache(_KEPT_MIXTURES)
+        self._masks: RecentCache[Masks] = RecentCache(_KEPT_MIXTURES)
+        self._painters: weakref.WeakSet[Painter] = weakref.WeakSet()
+        self._closed = False
+
+    def painter(self, *, steady: bool) -> Painter:
+        with self.lock:
+            self.check_open()
+            painter = Painter(self.graphs, self.backend, steady=steady, recipe=self.recipe)
+            self._painters.add(painter)
+        return painter
+
+    def checked(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Users' settings as fields of `Settings`, with their files read."""
+        self.check_open()
+        for name in given.keys() - {"style", *CHECKS}:
+            raise UnknownSettingError(name, ["style", *CHECKS])
+        manifest = self.engine.manifest
+        if given.get("alpha") is not None and "alpha" not in manifest.signature.code:
+            raise SettingError(f"The {manifest.model} model has no alpha. Leave it out.")
+        checks = {"style": self.reader.resolve, **CHECKS}
+        with memory_errors("for this style"):
+            return {name: None if x is None and name in OPTIONAL else checks[name](x) for name, x in given.items()}
+
+    def overrides(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """The same for a stream or a call, where None leaves a setting as it is unless it is one of its values."""
+        return self.checked(
+            {n: x for n, x in given.items() if x is not None or n not in {"style", *CHECKS} - {*OPTIONAL}}
+        )
+
+    def choices(self, settings: Settings) -> Choices:
+        """This encodes a new style, so it is called outside the lock, while others go on painting."""
+        style, native, grounded = settings.style, settings.stroke == "native", bool(settings.texture)
+        if style is None:
+            raise StyleError(
+                "There is no style to paint in. Pass style= (a picture, or a name from sdk.presets()) "
+                "or call set_style()."
+            )
+        layers = self._layers.get(
+            (style, native, grounded), lambda: self._encoder.layers(style, native=native, grounded=grounded)
+        )
+        regions = [layer.mask for layer in layers]
+        # Masks keep their arrays alive, and so their ids their own.
+        masks = self._masks.get(tuple(map(id, [*regions, settings.mask])), lambda: Masks(regions, settings.mask))
+        controls = {name: getattr(settings, name) for name in CHECKS if name != "mask"}
+        return Choices(layers, masks, **controls)
+
+    def start(
+        self,
+        painter: Painter,
+        given: Any,
+        overrides: Mapping[str, Any],
+        progress: Progress | None = None,
+        cancel: Cancel | None = None,
+    ) -> PendingFrame:
+        settings = replace(self.settings, **overrides)
+        with memory_errors("for this picture"):
+            frame = open_frame(given, unchanged=settings.strength == 0)
+            choices = replace(self.choices(settings), progress=progress, cancel=cancel)
+            with self.lock:
+                self.check_open()
+                if not settings.strength and isinstance(frame.bgr, np.ndarray):
+                    painter.reset()  # a stream misses this frame
+                    return PendingFrame(self, frame, np.array(frame.bgr, order="C").view)
+                return PendingFrame(self, frame, painter.start(frame.bgr, frame.size, choices))
+
+    def check_open(self) -> None:
+        if self._closed:
+            raise SettingError("This Stylizer is closed. Make another.")
+
+    def close(self) -> None:
+        with self.lock:
+            self._closed = True
+            for painter in self._painters:
+                painter.release()
+            for forget in (self.reader.forget, self._layers.clear, self._masks.clear, self._encoder.close):
+                forget()
+            self.backend.close()

@@ -1,1 +1,0 @@
-from tests.doubles.fixtures import cuda, tensorrt  # noqa: F401
