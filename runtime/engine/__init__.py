@@ -54,9 +54,9 @@ class Engine:
         return self.members[f"{name}.onnx"] + self.members.get(SHARED_WEIGHTS, b"")
 
 
-def parse_size(text: str) -> WidthHeight:
+def parse_size(text: str, longest: int = 9999) -> WidthHeight:
     """Width and height, from text such as 1280x720."""
-    match = re.fullmatch(r"([1-9]\d{0,3})x([1-9]\d{0,3})", text.strip().lower())
-    if not match:
-        raise SettingError(f"A size is written as 1280x720, with sides from 1 to 9999, not {text!r}.")
+    match = re.fullmatch(r"([1-9]\d{0,8})x([1-9]\d{0,8})", text.strip().lower())
+    if not match or max(map(int, match.groups())) > longest:
+        raise SettingError(f"A size is written as 1280x720, with sides from 1 to {longest}, not {text!r}.")
     return int(match[1]), int(match[2])

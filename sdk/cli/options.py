@@ -96,11 +96,11 @@ def open_stylizer(engine: str | None, style: Any, *, stroke: str, **settings: An
     return stylizer
 
 
-def frame_size(text: str) -> tuple[int, int]:
+def frame_size(text: str, longest: int = 9999) -> tuple[int, int]:
     from runtime.engine import parse_size
 
     try:
-        return parse_size(text)
+        return parse_size(text, longest)
     except SettingError as error:
         raise SettingError(f"--size: {error}") from None
 

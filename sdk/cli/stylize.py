@@ -47,6 +47,7 @@ def stylize(
     seed: options.Seed = None,
     save_style: options.SaveStyle = None,
     threads: options.Threads = None,
+    size: Annotated[str | None, Option(metavar="WxH", help="Shrink or enlarge the result to fit this box.")] = None,
     quality: Annotated[int | None, Option(metavar="NUMBER", help="1 to 100; visually lossless by default.")] = None,
     start: Annotated[str, Option(metavar="TIME", help="Where in a clip to begin: seconds, or 1:30.")] = "0",
     duration: Annotated[str | None, Option(metavar="TIME", help="How much of a clip to paint.")] = None,
@@ -73,6 +74,7 @@ def stylize(
             output /= source.name
     length = None if duration is None else _seconds(duration)
     job: dict[str, Any] = {"quality": quality, "start": _seconds(start), "duration": length, "metadata": metadata}
+    job["size"] = None if size is None else options.frame_size(size, longest=999_999)
     stylizer = options.open_stylizer(
         engine,
         options.compose_style(style, weight, mask, palette, entries, seed),

@@ -16,6 +16,7 @@ from runtime.pictures.reading import NotAPictureError, has_more_frames, open_pic
 from sdk.media.animation import ANIMATED_FORMATS, AnimationReader, write_animation
 from sdk.media.background import read_ahead, write_behind
 from sdk.media.clips import Clip, ClipWriter, Span, TimedPicture
+from sdk.media.fitting import Box, checked_box, fitted
 from sdk.media.picture_writer import PICTURE_FORMATS, Output, picture_format, write_picture
 from sdk.shield import Progress, shielded
 from sdk.stylizer import Stylizer
@@ -28,6 +29,7 @@ class FileOptions:
     quality: int | None
     span: Span
     metadata: bool
+    box: Box | None
 
     def __post_init__(self) -> None:
         if self.quality is not None and not (isinstance(self.quality, int) and 1 <= self.quality <= 100):
@@ -39,6 +41,7 @@ def stylize_file(
     source: StrPath,
     target: StrPath,
     *,
+    size: tuple[int, int] | None = None,
     quality: int | None = None,
     start: float = 0.0,
     duration: float | None = None,
@@ -49,11 +52,12 @@ def stylize_file(
 ) -> Path:
     """Paint the picture, animation or video `source` into `target`, whose extension sets the format.
 
+    `size` is the width and height of a box that the result is shrunk or enlarged to fit.
     `quality` runs from 1 to 100, and is visually lossless by default. `start` and `duration` choose part of a clip, in
     seconds. `metadata` keeps dates, authors, captions and the like. `progress` is told the frames done and their total.
     Setting `cancel` raises `Cancelled`. `target` appears only when it is complete.
     """
-    options = FileOptions(quality, Span(start, duration), metadata)
+    options = FileOptions(quality, Span(start, duration), metadata, checked_box(size))
     if not overwrite and os.path.lexists(os.path.realpath(checked_path(target, OutputError))):
         raise OutputError(f"{target} exists already. Choose another name, or pass overwrite=True.")
     shielded(partial(paint_file, stylizer, source, target, options, atomic_output), progress, cancel)
@@ -80,11 +84,11 @@ def paint_file(
     check_output(target, inputs=[checked_path(source, InputError), *stylizer.files])
     gpu = gpu_index(stylizer)
     with memory_errors(f"to paint {source}"):
-        if clip := _open_clip(source, target, options.span, gpu, cancel):
+        if clip := _open_clip(source, target, options, gpu, cancel):
             with closing(clip), _open_writer(clip, target, options, gpu, unless_cancelled) as writer:
                 _paint_clip(stylizer, clip, writer, options, progress)
             return
-        picture = read_picture(source)
+        picture = fitted(read_picture(source), options.box)
         if not options.span.is_whole:
             raise SettingError(f"A start or a duration needs a clip, and {source} is painted as one picture.")
         picture_format(target, *picture.bgr.shape[1::-1])  # refuse a format that cannot hold it before painting
@@ -101,19 +105,22 @@ def gpu_index(stylizer: Stylizer) -> int | None:
     return int(index or 0) if kind == "cuda" else None
 
 
-def _open_clip(source: StrPath, target: StrPath, span: Span, gpu: int | None, cancel: Cancel | None) -> Clip | None:
+def _open_clip(
+    source: StrPath, target: StrPath, options: FileOptions, gpu: int | None, cancel: Cancel | None
+) -> Clip | None:
     """None if the job is one picture."""
+    kind = PICTURE_FORMATS.get(Path(target).suffix.lower())
+    span, box = options.span, options.box and replace(options.box, for_video=not kind)
     try:
         with open_picture(source) as image:
             moves = image.format in ANIMATED_FORMATS and has_more_frames(image)
     except NotAPictureError:
         from sdk.media.video_reader import VideoReader  # PyAV is slow to import, and pictures need none of it
 
-        return VideoReader(source, span, gpu=gpu, cancel=cancel)
+        return VideoReader(source, span, box, gpu=gpu, cancel=cancel)
     except InputError:  # a rare layout, or a fault that reading it will name
         return None
-    kind = PICTURE_FORMATS.get(Path(target).suffix.lower())
-    return AnimationReader(source, span) if moves and (not kind or kind.animated) else None
+    return AnimationReader(source, span, box) if moves and (not kind or kind.animated) else None
 
 
 def _open_writer(

@@ -18,6 +18,7 @@ from sdk.jobs.ledger import open_ledger
 from sdk.jobs.local_workers import paint_on_local_workers
 from sdk.jobs.tasks import MEDIA_SUFFIXES, Task, is_video, list_folder, paint_task
 from sdk.media.clips import Span
+from sdk.media.fitting import Box, checked_box
 from sdk.shield import Progress, shielded
 from sdk.stylizer import Stylizer
 
@@ -41,6 +42,7 @@ def stylize_folder(
     source: StrPath,
     target: StrPath,
     *,
+    size: tuple[int, int] | None = None,
     quality: int | None = None,
     start: float = 0.0,
     duration: float | None = None,
@@ -60,7 +62,7 @@ def stylize_folder(
     Only with `overwrite` are files replaced that no job wrote. `progress` is told the files done and their total.
     """
     source, target = checked_path(source, InputError), checked_path(target, OutputError)
-    options = FileOptions(quality, Span(start, duration), metadata)
+    options = FileOptions(quality, Span(start, duration), metadata, checked_box(size))
     _check_folders(source, target)
     report = FolderReport()
 
@@ -147,13 +149,13 @@ def _recipe(task: Task, fingerprint: str) -> str:
         version = status.st_size, status.st_mtime_ns
     options, span = task.options, task.options.span
     facts = fingerprint, task.source.name, version, options.quality, float(span.start), float(span.duration or 0)
-    return hashlib.sha256(ascii((*facts, options.metadata)).encode()).hexdigest()[:32]
+    return hashlib.sha256(ascii((*facts, options.metadata, options.box)).encode()).hexdigest()[:32]
 
 
 def _paint_here(
     stylizer: Stylizer, tasks: list[Task], progress: Progress, cancel: Cancel
 ) -> Generator[tuple[Task, str | None]]:
-    small = dict.fromkeys(task for task in tasks if _is_small_picture(task.source))
+    small = dict.fromkeys(task for task in tasks if _is_small_picture(task.source, task.options.box))
     pool = ThreadPoolExecutor(min(6, os.cpu_count() or 1), thread_name_prefix="impasto-folder")
     try:
         yield from zip(small, pool.map(partial(paint_task, stylizer, cancel=cancel), small), strict=True)
@@ -165,9 +167,10 @@ def _paint_here(
             yield task, paint_task(stylizer, task, progress, cancel)
 
 
-def _is_small_picture(path: Path) -> bool:
+def _is_small_picture(path: Path, box: Box | None) -> bool:
     try:
         with open_picture(path) as image:
-            return image.width * image.height <= _SMALL_PICTURE_PIXELS and not has_more_frames(image)
+            pixels = max(image.width * image.height, box.width * box.height if box else 0)
+            return pixels <= _SMALL_PICTURE_PIXELS and not has_more_frames(image)
     except InputError:
         return False

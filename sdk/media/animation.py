@@ -15,6 +15,7 @@ from runtime.pictures.color import Tags
 from runtime.pictures.pixels import Picture, to_pil
 from runtime.pictures.reading import decoding, open_picture, picture_from_pil
 from sdk.media.clips import Clip, Span, TimedPicture
+from sdk.media.fitting import Box, fitted
 from sdk.media.picture_writer import Output, PictureFormat, encoding, picture_format
 from sdk.media.tags import picture_tag_options
 
@@ -27,8 +28,8 @@ _GIF_TRANSPARENT = 255
 class AnimationReader:
     """A `Clip`."""
 
-    def __init__(self, path: StrPath, span: Span) -> None:
-        self._path, self._span = str(path), span
+    def __init__(self, path: StrPath, span: Span, box: Box | None = None) -> None:
+        self._path, self._span, self._box = str(path), span, box
         with ExitStack() as stack:
             self._image = image = stack.enter_context(open_picture(path))
             with decoding(path):
@@ -36,7 +37,7 @@ class AnimationReader:
                 self._indices = range(bool(image.info.get("default_image")), getattr(image, "n_frames", 1))
                 check_size(self._path, *image.size)
                 image.seek(self._indices[0])
-            self.height, self.width = picture_from_pil(image, self._path).bgr.shape[:2]
+            self.height, self.width = self._picture().bgr.shape[:2]
             self.frame_count = len(self._indices)
             if not span.is_whole:
                 with open_picture(path) as scout:
@@ -51,12 +52,15 @@ class AnimationReader:
         origin = None
         for time, delay in self._seek_through_span(self._image):
             origin = time if origin is None else origin
-            yield TimedPicture(picture_from_pil(self._image, self._path), time - origin, delay)
+            yield TimedPicture(self._picture(), time - origin, delay)
         if origin is None:
             raise InputError(f"{self._path} ends before {self._span.start:g} s. Choose an earlier start.")
 
     def close(self) -> None:
         self._open.close()
+
+    def _picture(self) -> Picture:
+        return fitted(picture_from_pil(self._image, self._path), self._box)
 
     def _seek_through_span(self, image: Image.Image) -> Iterator[tuple[Fraction, Fraction]]:
         """Move `image` to each frame of the span, and give the frame's time and delay."""

@@ -16,9 +16,11 @@ from runtime.pictures.color import coded_space
 from runtime.pictures.pixels import Picture, fill_hidden_colors
 from sdk.media.clips import TimedPicture
 from sdk.media.containers import Crop
+from sdk.media.fitting import Box
 
 # The scaler's quick paths round down, which darkens a round trip by up to 3 levels, and leave chroma in blocks.
-EXACT_SCALING = Interpolation.BILINEAR | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+_EXACT = Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
+EXACT_SCALING = Interpolation.BILINEAR | _EXACT
 _UNSPECIFIED_MATRIX = 2
 _TABLE_SIDE = 52  # steps of exactly 5 levels
 
@@ -36,7 +38,7 @@ class DecodedFrame:
 class FrameConverter:
     """Takes its size and orientation from a stream's first frame."""
 
-    def __init__(self, first: DecodedFrame, crop: Crop, *, quick: bool = False) -> None:
+    def __init__(self, first: DecodedFrame, crop: Crop, box: Box | None, *, quick: bool = False) -> None:
         left, right, top, bottom = crop
         turns = _turns(first.frame)
         self._turned = ("transpose", "cclock_flip") in turns
@@ -47,6 +49,8 @@ class FrameConverter:
         if abs(first.pixel_aspect - 1) > 0.01:
             width = max(2, round(width * first.pixel_aspect / 2) * 2)
         self.width, self.height = (height, width) if self._turned else (width, height)
+        if box and (size := box.fit(self.width, self.height)) != (self.width, self.height):
+            (self.width, self.height), self._scaling = size, Interpolation.LANCZOS | _EXACT
         self._reformatter = VideoReformatter()
         self._interlaced = False
         self._layout: tuple[int, int, str, bool] | None = None

@@ -17,10 +17,10 @@ from runtime.pictures.reading import check_input
 from sdk.media import containers
 from sdk.media.clips import Span, TimedPicture, Timeline
 from sdk.media.containers import exact
+from sdk.media.fitting import MAX_VIDEO_SIDE, Box
 from sdk.media.frame_converter import DecodedFrame, FrameConverter
 from sdk.media.survey import Survey
 
-MAX_VIDEO_SIDE = 8192
 # Sound that leads the picture by less than this is its codec's warm-up, not part of the clip.
 _PRIMING = Fraction(1, 10)
 # FFmpeg's own decoders pass over the alpha that WebM keeps beside the picture.
@@ -36,6 +36,7 @@ class VideoReader:
         self,
         path: StrPath,
         span: Span = Span(),
+        box: Box | None = None,
         *,
         gpu: int | None = None,
         quick: bool = False,
@@ -55,7 +56,7 @@ class VideoReader:
             first = first or self._open(None)
         self.frame_count = self.survey.frame_count
         self._decoded = itertools.chain([first], self._decoded_after_first)
-        self._converter = FrameConverter(first, crop, quick=quick)
+        self._converter = FrameConverter(first, crop, box, quick=quick)
         self.width, self.height = self._converter.width, self._converter.height
         # The source's time that becomes the output's zero: the first frame's, unless that is far from the start.
         leeway = 1 / self.rate / 2 if span.start else _PRIMING
