@@ -182,7 +182,10 @@ class Stylizer:
         graphs, sizes = self._model.graphs, ((64, 64), (16, 16))
         code = (tuple((name, (1,)) for name in graphs.signature.code),) * 2
         stream = Layout(*sizes, code, steady=True, grounded=True, masked=True, keep_color=True)
-        return [self._model.recipe(graphs, layout).digest() for layout in (stream, Layout(*sizes, code, (32, 32)))]
+        return [
+            self._model.recipe(graphs, layout).digest()
+            for layout in (stream, Layout(*sizes, code, (32, 32)), Layout(*sizes, code, crisp=True))
+        ]
 
     def _change(self, given: dict[str, Any]) -> None:
         model = self._model

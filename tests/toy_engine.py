@@ -15,7 +15,7 @@ COLOR = (1, 3, 1, 1)
 ENTRIES = 4
 
 
-def toy_engine(*, weights_id="toy", one_pass_pixels=1 << 21, sharpening=1.0):
+def toy_engine(*, weights_id="toy", one_pass_pixels=1 << 21, sharpening=1.0, crisp=False):
     signature = Signature(
         code={
             "mean": CodeField(COLOR, "average"),
@@ -32,6 +32,7 @@ def toy_engine(*, weights_id="toy", one_pass_pixels=1 << 21, sharpening=1.0):
         one_pass_pixels=one_pass_pixels,
         style_side=64,
         min_style_side=16,
+        crisp_enlarging=crisp,
     )
     manifest = Manifest(model="toy", encoder="none", architecture={}, weights_id=weights_id, signature=signature)
     members = {"style.onnx": _style_graph(signature), "frame.onnx": _frame_graph(signature, sharpening)}

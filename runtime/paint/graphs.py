@@ -13,9 +13,16 @@ from runtime.paint.stages.builder import PICTURE, Axes, ranged_graph
 STAGES: Mapping[str, Callable[[Axes], Graph]] = {
     stage.__name__: stage
     for stage in (
-        *(resizing.shrink, survey.survey, edits.fill_bars, steady.track_motion),
+        *(resizing.shrink, survey.survey, edits.fill_bars, steady.track_motion, steady.track_over_ground),
         *(ground.move_ground, ground.lay_ground, ground.shade, steady.blend_history, controls.composite),
-        *(edits.fade, controls.keep_color, resizing.match_detail, resizing.enlarge),
+        *(
+            edits.fade,
+            controls.keep_color,
+            resizing.match_detail,
+            resizing.enlarge,
+            resizing.find_edges,
+            resizing.enlarge_crisply,
+        ),
         *(controls.weaken, edits.restore_bars),
     )
 }
@@ -44,7 +51,8 @@ class Graphs:
         return self._once("frame", count, partial(self._frame, axes))
 
     def every(self) -> list[Graph]:
-        unused = {"shade"} if self.signature.takes_ground else set()
+        unused = {"shade", "track_motion"} if self.signature.takes_ground else set()
+        unused |= set() if self.signature.crisp_enlarging else {"find_edges", "enlarge_crisply"}
         return [self.frame(), *(self.stage(name) for name in STAGES if name not in unused)]
 
     def _frame(self, stack_axes: Axes) -> Graph:

@@ -19,19 +19,22 @@ from runtime.styles.description import sources_of
 RecipeMaker = Callable[[Graphs, Layout], Recipe]
 
 _KEPT_RECIPES, _KEPT_STEADY_RECIPES = 4, 2
+_CRISP_PIXELS = 1_000_000  # video is not looked at so closely, and is costly enough to encode
 _FINE_SCALE = 3.5  # a large picture is painted again at this many times the painting size
 
 
 def layout_for(graphs: Graphs, size: Size, choices: Choices, *, steady: bool) -> Layout:
     small = painting_size(size, choices.stroke)
     scale = math.sqrt(math.prod(size) / math.prod(small))
-    # Video gets no fine marks, which would flicker.
-    is_large = not steady and scale >= _FINE_SCALE and math.prod(size) > graphs.stage_capacity.pixels
+    crisp = graphs.signature.crisp_enlarging and not steady and math.prod(size) > _CRISP_PIXELS
+    # Otherwise a still gets finer marks, which would flicker in a video.
+    is_large = not (steady or crisp) and scale >= _FINE_SCALE and math.prod(size) > graphs.stage_capacity.pixels
     return Layout(
         size,
         small,
         tuple(tuple((name, values.shape) for name, values in layer.code.items()) for layer in choices.layers),
         fine_size=scaled(size, _FINE_SCALE / scale) if is_large else None,
+        crisp=crisp,
         steady=steady,
         grounded=graphs.signature.takes_ground or bool(choices.texture),
         masked=choices.masks.leave_gaps,

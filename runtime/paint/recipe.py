@@ -34,6 +34,7 @@ class Layout:
     painting_size: Size
     code_shapes: tuple[tuple[tuple[str, Shape], ...], ...]  # of each layer
     fine_size: Size | None = None  # of a second painting, for marks that show at 100% in a large picture
+    crisp: bool = False  # whether edges are steepened as the painting is enlarged
     steady: bool = False
     grounded: bool = False
     masked: bool = False
@@ -143,9 +144,13 @@ class Recipe:
         return picture
 
     def _enlarged(self, painted: str, small: str, frame: str, detail: str) -> str:
-        tables = self._tables(small, self.specs[frame].size)
-        pictures = {"frame": frame, "small": small, "painted": painted}
-        return self.stage("enlarge", {**pictures, "detail": detail, **tables}, _RESAMPLED)
+        size, small_size = self.specs[frame].size, self.specs[small].size
+        inputs = {"frame": frame, "small": small, "painted": painted, "detail": detail, **self._tables(small, size)}
+        if self.layout.crisp:
+            edges = picture_spec(small_size, 2)
+            inputs["edges"] = self.stage("find_edges", {"painted": painted}, Tiling(margin=1), result=edges)
+            inputs["steepness"] = self.constant(np.array([math.sqrt(math.prod(size) / math.prod(small_size))], "f4"))
+        return self.stage("enlarge_crisply" if self.layout.crisp else "enlarge", inputs, _RESAMPLED)
 
     def _survey(self, picture: str) -> None:
         size, capacity = self.specs[picture].size, self.graphs.stage_capacity
@@ -172,11 +177,15 @@ class Recipe:
         places = self.constant(np.arange(height * width, dtype=np.float32).reshape(planes(1)))
         state = {"guide": planes(1), "tint": planes(3, TINT_CELL), "lag": planes(2, FLOW_CELL), "light": (1, 2, 1, 1)}
         found = {"carry": Spec((1,)), "hold": Spec(planes(1)), "sources": Spec((1, 1, height * width), np.int32)}
-        found |= {"steps": Spec(planes(2, FLOW_CELL)), "followed": Spec(planes(1, FLOW_CELL)), "same_scene": Spec((1,))}
-        self._stateful("track_motion", {"frame": picture, "places": places}, state | {"started": (1,)}, found)
+        found |= {"steps": Spec(planes(2, FLOW_CELL)), "same_scene": Spec((1,))}
+        inputs, state = {"frame": picture, "places": places}, state | {"started": (1,)}
         if self.layout.grounded:
-            motion = {name: name for name in ("steps", "followed", "same_scene")}
-            self._stateful("move_ground", motion, {"offsets": planes(2, RUN)}, {})
+            found |= {"followed": Spec(planes(1, FLOW_CELL)), "pan": Spec((1, 2, 1, 1))}
+            self._stateful("track_over_ground", inputs, state, found)
+            motion = {name: name for name in ("steps", "followed", "pan", "same_scene")}
+            self._stateful("move_ground", motion, {"offsets": planes(2, RUN), "main": (1, 2, 1, 1), "phase": (1,)}, {})
+        else:
+            self._stateful("track_motion", inputs, state, found)
 
     def _lay_ground(self, picture: str, layer: int, steady: bool) -> str:
         runs = self.feed(f"runs{layer}", Spec(RUNS, np.uint8), partial(_runs, layer))

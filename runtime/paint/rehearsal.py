@@ -5,7 +5,9 @@ Made-up ones would not do: on noise, a search for motion is chaotic, and honest 
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache, partial
+from itertools import product
 from typing import Any
 
 from runtime.backends.base import Arrays, Graph
@@ -13,7 +15,9 @@ from runtime.backends.cpu import CpuBackend
 from runtime.engine import Engine
 from runtime.paint.choices import Choices
 from runtime.paint.graphs import Graphs
-from runtime.paint.painter import Painter
+from runtime.paint.painter import Painter, layout_for
+from runtime.paint.recipe import Recipe
+from runtime.paint.runner import Runner
 from runtime.paint.sizes import PAINTING_PIXELS
 from runtime.pictures.probe import probe_picture
 from runtime.styles.description import Source
@@ -39,10 +43,13 @@ def rehearse(engine: Engine) -> dict[str, Arrays]:
     layers = StyleEncoder(engine).layers(Source(probe_picture(256, 256, seed=1)), grounded=True)
     masks, stroke = Masks([scene[:, :width, 0].copy()]), 2 * math.sqrt(PAINTING_PIXELS / (height * width))
     painter = Painter(graphs, recorder, steady=True)
-    for shift in (0, _SHIFT):
-        choices = Choices(layers, masks, strength=0.8, stroke=stroke, keep_color=not shift, texture=0.7)
+    for texture, shift in product((0.0, 0.7), (0, _SHIFT)):
+        choices = Choices(layers, masks, strength=0.8, stroke=stroke, keep_color=not shift, texture=texture)
         painter.start(scene[:, shift : shift + width], (height, width), choices)()
-    return recorder.inputs
+    crisp = replace(layout_for(graphs, (height, width), choices, steady=False), crisp=True)
+    steady_inputs = dict(recorder.inputs)
+    Runner(Recipe(graphs, crisp), recorder, {}).run(scene[:, :width], choices)
+    return recorder.inputs | steady_inputs
 
 
 class _Recorder(CpuBackend):

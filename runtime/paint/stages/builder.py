@@ -11,6 +11,7 @@ from runtime.pictures.arrays import LUMA
 
 Axes = Mapping[str, tuple[int, int, int]]  # the least, usual and greatest length of each dynamic axis
 PICTURE, GREY = (1, "height", "width", 3), (1, "height", "width", 1)
+END = 1 << 30  # of a slice
 ROUNDING = 0.5  # a cast truncates
 
 
@@ -56,11 +57,6 @@ class StageBuilder(GraphBuilder):
 
     def graph(self) -> Graph:
         return ranged_graph(self.name, self.build(), self._shapes, self.axes)
-
-
-def mix_colors(picture: Tensor, matrix: Tensor) -> Tensor:
-    """Multiply each pixel of [1, H, W, 3], as a row, by a [3, 3] matrix."""
-    return (picture.reshape(-1, 3) @ matrix).shaped_like(picture)
 
 
 def brightness_of(picture: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from runtime.backends.base import Graph
 from runtime.graph_builder import Tensor
 from runtime.paint.sizes import FLOW_CELL
 from runtime.paint.stages.builder import (
+    END,
     PICTURE,
     ROUNDING,
     Axes,
@@ -26,7 +27,7 @@ RUNS = ((SIDE + RUN) * SIDE, RUN * 3)
 SHADE_REACH = 24  # pixels
 _BUSY = (1.0, 12.0)  # levels of fine contrast, between which shading fades out
 _SHADING = 0.4  # the network raises its contrast
-_END = 1 << 30
+_GOLDEN_RATIO = 0.618  # steps of it spread evenly
 _TEAR = 2.5  # pixels between neighbouring cells
 
 
@@ -62,28 +63,35 @@ def shade(axes: Axes) -> Graph:
 
 
 def move_ground(axes: Axes) -> Graph:
-    """Cells that were uncovered or torn from their neighbours join the scene's main layer, so no trail is left."""
+    """Cells that are bare, uncovered or torn from their neighbours join the `main` layer, so no trail is left."""
     graph = StageBuilder("move_ground", axes)
-    offsets = graph.floats("offsets", *graph.cells(2, RUN))
+    offsets, phase = graph.floats("offsets", *graph.cells(2, RUN)), graph.floats("phase", 1)
     steps, followed = (
         graph.floats(name, *graph.cells(channels, FLOW_CELL)).op(
-            "Slice", [0, 0], [_END] * 2, [2, 3], [RUN // FLOW_CELL] * 2
+            "Slice", [0, 0], [END] * 2, [2, 3], [RUN // FLOW_CELL] * 2
         )
         for name, channels in (("steps", 2), ("followed", 1))
     )
+    # Most steps are shorter than a cell, so a cell's offset moves on in the right share of the frames.
+    cells = (steps / float(RUN) + phase).op("Floor")
+    left, top = (
+        (cells.slice(1, 3 - axis, 4 - axis) + offsets.numbers(axis).reshape(-1, *[1] * (3 - axis)))
+        .op("Min", offsets.length(axis).cast(np.float32) - 1.0)
+        .op("Relu")
+        for axis in (3, 2)
+    )
+    sources = (top * offsets.length(3).cast(np.float32) + left).cast(np.int32).reshape(-1)
+    moved = offsets.reshape(2, -1).op("Gather", sources, axis=1).shaped_like(offsets) + steps
 
-    moved = offsets + steps
-    neighbours = {axis: _neighbours(moved, axis) for axis in (2, 3)}
-    torn = [_apart(moved, before) * _apart(moved, after) for before, after in neighbours.values()]
+    torn = [_apart(moved, before) * _apart(moved, after) for before, after in (_neighbours(moved, n) for n in (2, 3))]
     kept = followed.above(0.05) * (1.0 - torn[0].op("Max", torn[1]))
-    main = moved.mean(2, 3)
-    for _ in range(3):
-        distances = abs(moved - main).sum(1) + 0.5
-        weights = (kept + 1e-3) / (distances * distances)
-        main = (moved * weights).sum(2, 3) / weights.sum(2, 3)
-    main = main.op("Round")
-    offsets = _wrapped(main) + (moved - main) * kept
-    graph.output("next_offsets", offsets * graph.floats("same_scene", 1).above(0.0), np.float32, graph.cells(2, RUN))
+    main = graph.floats("main", 1, 2, 1, 1) + graph.floats("pan", 1, 2, 1, 1)
+    kept = kept * blur(abs(moved - main).sum(1).above(0.5), 7).above(0.45)  # islands and strips wear away
+    same_scene = graph.floats("same_scene", 1).above(0.0)
+    graph.output("next_offsets", (_wrapped(main) + (moved - main) * kept) * same_scene, np.float32, graph.cells(2, RUN))
+    graph.output("next_main", _wrapped(main) * same_scene, np.float32, (1, 2, 1, 1))
+    phase = phase + _GOLDEN_RATIO
+    graph.output("next_phase", (phase - phase.op("Floor")) * same_scene, np.float32, (1,))
     return graph.graph()
 
 

@@ -3,10 +3,12 @@
 import numpy as np
 
 from runtime.graph_builder import Tensor
-from runtime.paint.stages.builder import blur, halve, stretch
+from runtime.paint.stages.builder import END, blur, halve, stretch
 
 _ROUNDS = (1, 1, 2, 2, 1)  # at each level of the pyramid, the finest first
 _WINDOW = 7
+_LEAST_DETAIL, _FULL_DETAIL = 1.5, 4.0  # levels a pixel
+_LEAST_GAIN = 0.25  # levels by which a motion of its own must fit better than the camera's
 _STIFFNESS = 2.0  # a squared slope: where the picture is flatter than this, the motion around it prevails
 
 
@@ -57,6 +59,39 @@ def estimate_flow(now: Tensor, before: Tensor) -> Tensor:
     for (now, finer), rounds in reversed(list(zip(pyramid, _ROUNDS, strict=True))):
         flow = _refine(stretch(flow * 2.0, now), now, finer, rounds)
     return flow
+
+
+def anchor_flow(flow: Tensor, now: Tensor, finer: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The flow, but the camera's wherever that fits as well; where it does not; and where the picture is bare.
+
+    Otherwise a bare wall, and any marks on it, would be dragged along by whoever walks past.
+    """
+    across, down = slopes(now)
+    detail = blur(abs(across) + abs(down), _WINDOW)
+    few = flow.op("Concat", detail.clip(0.1, _FULL_DETAIL), axis=1).op("Slice", [0, 0], [END] * 2, [2, 3], [4, 4])
+    camera = _commonest(few.slice(1, 0, 2), few.slice(1, 2, 3))
+    grid = Grid(flow, finer)
+    guesses = halve(finer), *(sample(finer, grid.destinations(guess)) for guess in (flow * 0.0 + camera, flow))
+    still, panned, own = (blur(abs(_local(guess - now)), 5) for guess in guesses)
+    # Most cameras stand still, so one is believed to move only if much more of the scene says so than not.
+    pans = (
+        (still - panned)
+        .above(_LEAST_GAIN / 2)
+        .mean(2, 3)
+        .above((panned - still).above(_LEAST_GAIN / 2).mean(2, 3) * 3.0)
+    )
+    moving = (still.towards(panned, pans) - own * 1.25).above(_LEAST_GAIN)
+    return (camera * pans).towards(flow, moving), moving, detail.below(_LEAST_DETAIL)
+
+
+def _commonest(flow: Tensor, weights: Tensor) -> Tensor:
+    """The centre of the cluster that no motion at all is drawn to."""
+    centre = flow.builder.constant(0.0)
+    for spread in (0.25, 0.15, 0.1, 0.06):
+        distances = abs(flow - centre).sum(1) + spread
+        pulls = weights / (distances * distances)
+        centre = (flow * pulls).sum(2, 3) / pulls.sum(2, 3)
+    return centre
 
 
 def _refine(flow: Tensor, now: Tensor, finer: Tensor, rounds: int) -> Tensor:

@@ -11,7 +11,7 @@ from runtime.backends.base import Graph
 from runtime.graph_builder import Tensor
 from runtime.paint.sizes import FLOW_CELL, TINT_CELL
 from runtime.paint.stages.builder import ROUNDING, Axes, StageBuilder, blur, brightness_of, halve, stretch, trust
-from runtime.paint.stages.motion import Grid, estimate_flow, sample, slopes
+from runtime.paint.stages.motion import Grid, anchor_flow, estimate_flow, sample, slopes
 
 _PLANE = (1, 1, "height", "width")
 _PLANES = (1, 3, "height", "width")
@@ -36,14 +36,25 @@ _MAX_SHARPENING = 1.2
 
 def track_motion(axes: Axes) -> Graph:
     """Find where each pixel was in the history, and how far to trust it. `started` is 0 for a first frame."""
-    graph = StageBuilder("track_motion", axes)
+    return _track(StageBuilder("track_motion", axes), anchored=False)
+
+
+def track_over_ground(axes: Axes) -> Graph:
+    """`track_motion`, for a painting that has marks where the frame has none to follow."""
+    return _track(StageBuilder("track_over_ground", axes), anchored=True)
+
+
+def _track(graph: StageBuilder, *, anchored: bool) -> Graph:
     tint_shape, lag_shape = graph.cells(3, TINT_CELL), graph.cells(2, FLOW_CELL)
     frame = graph.picture("frame")
     guide = graph.floats("guide", *_PLANE)
 
     brightness = brightness_of(frame)
     half = halve(brightness)
-    coarse, flow = halve(half), estimate_flow(half, halve(guide))
+    coarse, half_guide = halve(half), halve(guide)
+    flow = estimate_flow(half, half_guide)
+    if anchored:
+        flow, moving, bare = anchor_flow(flow, coarse, half_guide)
     steps, lag = _whole_steps(flow * float(FLOW_CELL), graph.input("lag", np.float32, lag_shape))
     sources = _sources(steps, graph.input("places", np.float32, _PLANE))
 
@@ -81,7 +92,12 @@ def track_motion(axes: Axes) -> Graph:
     graph.output("hold", hold, np.float32, _PLANE)
     graph.output("sources", sources, np.int32, (1, 1, "pixels"))
     graph.output("steps", steps, np.float32, lag_shape)
-    graph.output("followed", agreement.op("Max", 1.0 - seen), np.float32, (1, 1, *lag_shape[2:]))
+    if anchored:
+        followed = agreement.op("Max", 1.0 - seen) * (1.0 - bare).op("Max", moving)
+        backdrop = 1.0 - moving
+        pan = (steps * backdrop).sum(2, 3) / (backdrop.sum(2, 3) + 1e-3)
+        graph.output("pan", pan.op("Round"), np.float32, (1, 2, 1, 1))
+        graph.output("followed", followed, np.float32, (1, 1, *lag_shape[2:]))
     graph.output("same_scene", same_scene.reshape(1), np.float32, (1,))
     graph.output("next_started", carry.reshape(1) * 0.0 + 1.0, np.float32, (1,))
     graph.output("next_guide", brightness + (difference - drift) * hold, np.float32, _PLANE)

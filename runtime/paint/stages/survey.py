@@ -15,8 +15,7 @@ _NEAR_BLACK = 24.0  # levels from black or white, for a bar
 _BAR_NOISE, _OFF_BAR = 2.5, 4.0  # levels: a bar's mean deviation, and that of a pixel that is not bar
 _MAX_BAR = 0.45
 _LETTERING = 0.2  # the share of a bar that subtitles may take
-# A scene is fading once its brightest part is under the first level, or its darkest is within the second of white.
-_FULL_RANGES = (170.0, 150.0)
+_FULL_RANGE = 150.0  # a scene is fading once all of it is within this many levels of black, or of white
 _OWN_FLOOR = 64.0  # unless it is all this far from that end, as fog is
 _HEADROOM = 1.08  # light may flicker by this much before the painting does
 _RECOVERY = 0.015  # a frame
@@ -87,7 +86,7 @@ def _gains(samples: Tensor, last_thumbnail: Tensor, last_gains: Tensor) -> tuple
     ends = np.array([0.0, 255.0])
     distances = abs(samples.reshape(1, -1) - ends[:, None])
     farthest, nearest = (distances.op(kind, [1]).reshape(2) for kind in ("ReduceMax", "ReduceMin"))
-    alone = (farthest / np.array(_FULL_RANGES)).op("Max", nearest / _OWN_FLOOR)
+    alone = (farthest / _FULL_RANGE).op("Max", nearest / _OWN_FLOOR)
     alone = alone + alone.above(1.0) * _HEADROOM
 
     block = SAMPLES // THUMBNAIL

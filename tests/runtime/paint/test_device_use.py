@@ -30,7 +30,7 @@ def test_a_stream_with_every_control_waits_once_and_uses_only_announced_graphs(b
     regions = sdk.Regions([(RED, np.eye(3, 4)), (BLUE, 1 - np.eye(3, 4))])
     painter = stylizer(regions, backend=backend, stroke=10, strength=0.5, texture=0.5)
     stream = painter.stream()
-    stream.run(photo(), keep_color=True)
+    stream.run(photo(), keep_color=True, texture=0)
     stream.run(photo())
     backend.events.clear()
     stream.run(photo())

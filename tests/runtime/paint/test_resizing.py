@@ -6,13 +6,14 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
+from runtime.backends.base import Limits
 from runtime.backends.cpu import cpu_session
 from runtime.paint.graphs import Graphs
 from runtime.paint.resampling import shrink_steps
 from runtime.paint.steps import Tiling, picture_spec
 from runtime.paint.tiling import TiledStep
 from runtime.pictures.arrays import LUMA
-from tests.painting import difference, noise, photo, stylizer
+from tests.painting import WatchedBackend, difference, noise, photo, stylizer
 from tests.toy_engine import toy_engine
 
 SIZES = st.tuples(st.integers(1, 150), st.integers(1, 150))
@@ -91,3 +92,14 @@ def test_a_huge_picture_gets_finer_marks_without_another_look():
     first, second = plain.run(picture), huge.run(picture)
     assert difference(first, second).mean() > 1.5
     assert difference(lanczos(first, (30, 40)), lanczos(second, (30, 40))).mean() < 0.5
+
+
+@pytest.mark.parametrize("size", [(1000, 1403), (2161, 3001)])
+def test_a_large_still_keeps_its_edges_narrow_without_another_look_or_a_seam(size):
+    picture = photo(*size, "coffee")
+    soft, crisp = (stylizer(engine=toy_engine(crisp=crisp), stroke=2).run(picture) for crisp in (False, True))
+    steps = [difference(x[:, 1:], x[:, :-1]).mean(2) for x in (soft, crisp)]
+    assert np.percentile(steps[1], 99) > 1.25 * np.percentile(steps[0], 99)
+    assert difference(lanczos(soft, (30, 40)), lanczos(crisp, (30, 40))).mean() < 1
+    whole = stylizer(engine=toy_engine(crisp=True), stroke=2, backend=WatchedBackend(Limits(2048))).run(picture)
+    assert difference(crisp, whole).max() <= 1
