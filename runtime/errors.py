@@ -32,6 +32,10 @@ class EngineError(ImpastoError):
     """An engine is missing or damaged, or cannot be built or run."""
 
 
+class DownloadError(ImpastoError):
+    """Weights that are not shipped cannot be fetched."""
+
+
 class CheckpointError(ImpastoError):
     """Model weights are missing, damaged or of an unknown kind."""
 

@@ -13,6 +13,7 @@ from runtime.errors import (
     Cancelled,
     CheckpointError,
     DeviceError,
+    DownloadError,
     EngineError,
     ImpastoError,
     ImpastoWarning,
@@ -51,7 +52,8 @@ _HOMES = {
 }
 
 __all__ = [
-    "Blend", "CameraError", "Cancelled", "CheckpointError", "DeviceError", "EngineError", "FolderReport",
+    "Blend", "CameraError", "Cancelled", "CheckpointError", "DeviceError", "DownloadError", "EngineError",
+    "FolderReport",
     "ImpastoError", "ImpastoWarning", "InputError", "MissingExtraError", "OutOfMemoryError", "OutputError", "Palette",
     "Regions", "SettingError", "Stream", "Style", "StyleError", "Stylizer", "TrainingError", "presets", "run_webcam",
     "stylize_file", "stylize_folder",

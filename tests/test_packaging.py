@@ -31,7 +31,7 @@ def test_imports_point_one_way(package):
 
 
 RUNTIME_LAYERS = ["errors", "files", "recent", "command", "graph_builder", "pictures", "engine", "kernels", "backends"]
-RUNTIME_LAYERS += ["styles", "paint"]
+RUNTIME_LAYERS += ["styles", "paint", "downloads", "vgg_layers"]
 
 
 def test_the_runtime_is_in_layers_and_no_modules_import_each_other_in_a_circle():
