@@ -13,7 +13,6 @@ from runtime.backends.base import Graph
 from runtime.backends.cache import digest
 from runtime.backends.cuda.device import Device, DeviceBuffer
 from runtime.backends.cuda.driver import Gpu
-from runtime.backends.cuda.replay import Replay
 from runtime.backends.gpu import Buffers, GpuBackend, Program
 from runtime.backends.gpu_choice import gpu_backends
 from runtime.backends.onnxruntime_cuda import PROVIDER
@@ -34,7 +33,7 @@ class TorchBackend(GpuBackend):
         self, function: Callable[[Tensors], Tensors], inputs: Buffers, outputs: Buffers
     ) -> Callable[[], None]:
         """Like `bind`, for any torch code."""
-        return self._bind_program(TorchProgram(self._cuda, function, ""), inputs, outputs)
+        return self._bind([(TorchProgram(self._cuda, function, ""), inputs, outputs)], recorded=True)
 
 
 class TorchProgram:
@@ -44,7 +43,7 @@ class TorchProgram:
         self._function = function
         torch.cuda.synchronize()  # the weights were uploaded on another stream
 
-    def bind(self, inputs: Buffers, outputs: Buffers) -> Callable[[], None]:
+    def bind(self, inputs: Buffers, outputs: Buffers, recorded: bool) -> Callable[[], None]:
         stream = torch.cuda.ExternalStream(self._device.compute, self._device.gpu.index)
         sources = {name: _as_tensor(buffer) for name, buffer in inputs.items()}
         targets = {name: _as_tensor(buffer) for name, buffer in outputs.items()}
@@ -58,7 +57,7 @@ class TorchProgram:
                         targets[name].copy_(result)
 
         pool = self._device.hold(enqueue, torch.cuda.MemPool())
-        return Replay(self._device, enqueue)
+        return enqueue
 
 
 def usable_backends(gpu: Gpu) -> dict[str, Callable[[], GpuBackend]]:

@@ -117,8 +117,6 @@ def _pad(x: Tensor, pads: list[int], value: Any = None, axes: Any = None, mode: 
 
 def _resize(x: Tensor, _roi: Any = None, scales: Any = None, sizes: Any = None, **options: Any) -> Tensor:
     sizes = sizes or [int(length * scale) for length, scale in zip(x.shape, scales, strict=True)]
-    if sizes[1] != x.shape[1]:  # channels last
-        return _resize(x.movedim(3, 1), sizes=[sizes[axis] for axis in (0, 3, 1, 2)], **options).movedim(1, 3)
     size = sizes[2:]
     grid = options.get("coordinate_transformation_mode", "half_pixel")
     if options.get("mode", "nearest") == "nearest":

@@ -142,6 +142,8 @@ def _video() -> Finding:
 def _devices() -> Iterator[Finding]:
     from runtime.backends.cuda import driver
     from runtime.backends.gpu_choice import gpu_backends
+    from runtime.engine.shipped import load_engine
+    from runtime.paint.rehearsal import graphs_of
 
     on_cpu = Finding("device", "ok", "cpu, with onnxruntime")
     try:
@@ -154,7 +156,8 @@ def _devices() -> Iterator[Finding]:
         yield Finding(f"cuda:{gpu.index}", "ok", facts)
 
     working: list[str] = []
-    for name, open_one in gpu_backends(gpus[0]).items():
+    graphs = graphs_of(load_engine()).every()
+    for name, open_one in gpu_backends(gpus[0], "auto", graphs).items():
         subject = f"{name} on cuda:0"
         try:
             with warnings.catch_warnings(action="ignore"):
@@ -163,5 +166,5 @@ def _devices() -> Iterator[Finding]:
             yield Finding(subject, "note" if working else "problem", str(error))
         else:
             working.append(name)
-            yield Finding(subject, "ok", "Ran a test convolution, and agreed with the CPU.")
+            yield Finding(subject, "ok", "Ran every graph of the default model, and agreed with the CPU.")
     yield Finding("device", "ok", f"cuda:0, with {working[0]}") if working else on_cpu

@@ -12,9 +12,9 @@ from runtime.backends.base import Backend
 from runtime.engine import Engine
 from runtime.errors import Cancel, SettingError, StyleError, memory_errors
 from runtime.paint.choices import Choices, Progress
+from runtime.paint.graphs import Graphs
 from runtime.paint.painter import Painter, RecipeMaker
 from runtime.paint.recipe import Recipe
-from runtime.paint.rehearsal import graphs_of
 from runtime.recent import RecentCache
 from runtime.styles.encoder import Layer, StyleEncoder
 from runtime.styles.masks import Masks
@@ -42,9 +42,10 @@ class PendingFrame:
 
 
 class LoadedModel:
-    def __init__(self, engine: Engine, backend: Backend, threads: int | None, recipe: RecipeMaker = Recipe) -> None:
-        self.engine, self.backend, self.recipe = engine, backend, recipe
-        self.graphs = graphs_of(engine)
+    def __init__(
+        self, engine: Engine, graphs: Graphs, backend: Backend, threads: int | None, recipe: RecipeMaker = Recipe
+    ) -> None:
+        self.engine, self.graphs, self.backend, self.recipe = engine, graphs, backend, recipe
         self.settings = Settings()  # the Stylizer's, which a call or a stream follows unless it has its own
         self.lock = threading.RLock()  # a back end takes one caller at a time
         self.reader = StyleReader()
@@ -95,6 +96,12 @@ class LoadedModel:
         masks = self._masks.get(tuple(map(id, [*regions, settings.mask])), lambda: Masks(regions, settings.mask))
         controls = {name: getattr(settings, name) for name in CHECKS if name != "mask"}
         return Choices(layers, masks, **controls)
+
+    def prepare(self, settings: Settings) -> None:
+        """Encode the style, and build the plan that a blend may need for itself."""
+        for layer in self.choices(settings).layers:
+            with self.lock:
+                self.backend.prepare(self.graphs.frame({name: values.shape for name, values in layer.code.items()}))
 
     def start(
         self,

@@ -17,6 +17,7 @@ from runtime.errors import Cancel, StyleError
 from runtime.files import StrPath
 from runtime.paint.choices import Progress
 from runtime.paint.recipe import Layout
+from runtime.paint.rehearsal import graphs_of
 from runtime.paint.sizes import Stroke, painting_size
 from runtime.styles.description import PictureLike, Resolved, StyleLike, array_digest
 from runtime.styles.reading import files_of
@@ -74,9 +75,10 @@ class Stylizer:
     ) -> None:
         threads = None if threads is None else checked_count("threads", threads)
         engine = load_engine(engine)
+        graphs, self._asked_backend = graphs_of(engine), backend if isinstance(backend, str) else "auto"
         if not hasattr(backend, "bind"):
-            backend = open_backend(device, backend, threads, {plan.library for plan in engine.manifest.plans})
-        self._model = LoadedModel(engine, backend, threads)  # type: ignore[arg-type]
+            backend = open_backend(device, backend, threads, graphs.every)
+        self._model = LoadedModel(engine, graphs, backend, threads)  # type: ignore[arg-type]
         self._painter = self._model.painter(steady=False)
         self._files = {"engine": [path for path in [Path(engine.name).absolute()] if os.path.isfile(path)]}  # noqa: PTH113
         style = baked_style(engine) if style is None else style
@@ -191,7 +193,7 @@ class Stylizer:
         model = self._model
         changes = model.checked(given)
         if (changed := replace(model.settings, **changes)).style is not None:
-            model.choices(changed)  # so that a style which does not suit the engine is refused now
+            model.prepare(changed)  # so that a style which does not suit the engine is refused now
         with model.lock:
             model.settings = replace(model.settings, **changes)
             self._files |= {name: files_of(given[name]) for name in ("style", "mask") if name in given}

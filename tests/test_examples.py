@@ -37,7 +37,7 @@ def test_webcam(monkeypatch):
         Image.fromarray(PHOTO).save(f"frame{index}.png")
     shown = []
     monkeypatch.setattr(cv2, "imshow", lambda title, frame: shown.append(frame))
-    monkeypatch.setattr(cv2, "waitKey", lambda delay: -1)
+    monkeypatch.setattr(cv2, "pollKey", lambda: -1)
     run_example(monkeypatch, "webcam.py", "style.png", "frame%d.png")
     assert len(shown) == 3
     assert psnr(shown[0][..., ::-1], painted_by_the_sdk()) > 40

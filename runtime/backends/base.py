@@ -1,6 +1,6 @@
 """The one interface between the painter and whatever runs its graphs."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -48,6 +48,14 @@ class Buffer(Protocol):
     def dtype(self) -> np.dtype[Any]: ...
 
 
+Call = tuple[Graph, Mapping[str, Any], Mapping[str, Any]]  # with the buffers of its inputs and outputs
+
+
+def run_each(runs: Sequence[Callable[[], None]]) -> None:
+    for run in runs:
+        run()
+
+
 class Backend(Protocol):
     """Work takes effect in the order of the calls, but a GPU may do it later. Not thread-safe."""
 
@@ -64,11 +72,17 @@ class Backend(Protocol):
     def copy(self, target: Buffer, source: Buffer) -> None:
         """Copy between two buffers of one shape, on the device."""
 
+    def prepare(self, graph: Graph) -> None:
+        """Do now whatever would make the graph's first `bind` slow, or fail."""
+
     def bind(self, graph: Graph, inputs: Mapping[str, Buffer], outputs: Mapping[str, Buffer]) -> Callable[[], None]:
         """Prepare a run on these buffers; calling the result runs it and allocates nothing.
 
         Every input and output of the graph is named, and no output is also an input.
         """
+
+    def bind_all(self, calls: Sequence[Call], *, lasting: bool) -> Callable[[], None]:
+        """Bind runs that follow each other, as one launch if possible. `lasting` ones are worth a slow start."""
 
     def read(self, buffer: Buffer) -> Callable[[], npt.NDArray[Any]]:
         """Start fetching the present contents; calling the result waits for an array that the caller owns."""

@@ -1,9 +1,9 @@
 """The choice between back ends."""
 
 import re
-from collections.abc import Container
+from collections.abc import Callable, Sequence
 
-from runtime.backends.base import Backend
+from runtime.backends.base import Backend, Graph
 from runtime.backends.cpu import CpuBackend
 from runtime.backends.cuda import driver
 from runtime.errors import DeviceError, SettingError, notice
@@ -12,11 +12,14 @@ BACKENDS = ("auto", "tensorrt", "onnxruntime")
 
 
 def open_backend(
-    device: str = "auto", backend: str = "auto", threads: int | None = None, built_with: Container[str] = ()
+    device: str = "auto",
+    backend: str = "auto",
+    threads: int | None = None,
+    graphs: Callable[[], Sequence[Graph]] = list,
 ) -> Backend:
     """Asking for a GPU or for TensorRT and not getting it is an error. "auto" says why not, and uses the CPU.
 
-    `built_with` names the libraries for which there are plans already.
+    A GPU's back end is chosen only once it has built and checked all `graphs`.
     """
     choice = re.fullmatch(r"auto|cpu|cuda(?::([0-9]{1,4}))?", str(device))
     if choice is None:
@@ -27,16 +30,16 @@ def open_backend(
         raise SettingError("TensorRT does not run on the CPU. Choose the device cuda, or the back end onnxruntime.")
 
     if choice[0].startswith("cuda") or backend == "tensorrt":
-        return _open_gpu(int(choice[1] or 0), backend, built_with)
+        return _open_gpu(int(choice[1] or 0), backend, graphs())
     if choice[0] == "auto" and driver.gpu_present():
         try:
-            return _open_gpu(0, backend, built_with)
+            return _open_gpu(0, backend, graphs())
         except DeviceError as error:
             notice(f"Painting on the CPU, because the NVIDIA GPU cannot be used. {error}")
     return CpuBackend(threads)
 
 
-def _open_gpu(index: int, backend: str, built_with: Container[str]) -> Backend:
+def _open_gpu(index: int, backend: str, graphs: Sequence[Graph]) -> Backend:
     from runtime.backends.gpu_choice import open_gpu  # slow to import
 
-    return open_gpu(index, backend, built_with)
+    return open_gpu(index, backend, graphs)

@@ -3,15 +3,16 @@
 import ctypes
 import os
 import weakref
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
 import numpy.typing as npt
 import onnxruntime as ort
 
-from runtime.backends.base import Graph, Limits, Shape
+from runtime.backends.base import Call, Graph, Limits, Shape, run_each
 from runtime.errors import DeviceError, EngineError, gist
 
 _GPU_FRAME = "The frame is on a GPU, but this Stylizer runs on the CPU. Pass a NumPy array."
@@ -74,6 +75,9 @@ class CpuBackend:
     def copy(self, target: Any, source: Any) -> None:
         np.copyto(target, source)
 
+    def prepare(self, graph: Graph) -> None:
+        """A session opens in milliseconds."""
+
     def bind(self, graph: Graph, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Callable[[], None]:
         if graph.onnx not in self._sessions:
             self._sessions[graph.onnx] = cpu_session(graph.name, graph.onnx, self._threads)
@@ -90,6 +94,9 @@ class CpuBackend:
                 session.run_with_iobinding(binding)
 
         return run
+
+    def bind_all(self, calls: Sequence[Call], *, lasting: bool) -> Callable[[], None]:
+        return partial(run_each, [self.bind(*call) for call in calls])
 
     def read(self, buffer: Any) -> Callable[[], npt.NDArray[Any]]:
         contents: npt.NDArray[Any] = buffer.copy()

@@ -2,17 +2,19 @@
 
 import weakref
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, Protocol
 
 import numpy.typing as npt
 
 from runtime.backends import cache
-from runtime.backends.base import Graph, Limits, Shape
+from runtime.backends.base import Call, Graph, Limits, Shape, run_each
 from runtime.backends.check import Probe, probe_for, trial_graph
 from runtime.backends.cuda.arrays import is_device_array
 from runtime.backends.cuda.device import Device, DeviceBuffer
 from runtime.backends.cuda.driver import Gpu, call
+from runtime.backends.cuda.replay import Replay
 from runtime.backends.cuda.transfers import Transfers
 from runtime.backends.precision import precisions_for
 from runtime.engine.manifest import Precision
@@ -26,8 +28,8 @@ class Program(Protocol):
 
     identity: str  # changes with anything that could change its results
 
-    def bind(self, inputs: Buffers, outputs: Buffers) -> Callable[[], None]:
-        """Return a call that queues one run on the compute stream."""
+    def bind(self, inputs: Buffers, outputs: Buffers, recorded: bool) -> Callable[[], None]:
+        """Return a call that queues one run on the compute stream. If `recorded`, it becomes part of a CUDA graph."""
 
 
 class UnusableProgramError(EngineError):
@@ -50,10 +52,16 @@ class GpuBackend(ABC):
     def _candidates(self, graph: Graph, precision: Precision) -> Iterator[Callable[[], Program]]:
         """Ways to load the graph, best first."""
 
-    def try_out(self) -> None:
-        """Run one convolution, so that missing libraries and unsupported cards show before the first frame."""
+    def _records(self, lasting: bool) -> bool:
+        """Whether such runs may be recorded as a CUDA graph."""
+        return True
+
+    def try_out(self, graphs: Sequence[Graph]) -> None:
+        """Missing libraries, unsupported cards and slow builds all show here, before the first frame."""
         with self._cuda.current():
-            self._load(trial_graph(), recheck=True)  # libraries may have gone since it last passed
+            self._load(trial_graph(), recheck=True)  # libraries may have gone since the others passed
+        for graph in graphs:
+            self.prepare(graph)
 
     def allocate(self, shape: Shape, dtype: npt.DTypeLike) -> DeviceBuffer:
         with self._cuda.current():
@@ -73,11 +81,18 @@ class GpuBackend(ABC):
         with self._cuda.current():
             self._transfers.copy(target.pointer, source.pointer, source.nbytes)
 
-    def bind(self, graph: Graph, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Callable[[], None]:
-        with self._cuda.current():
-            if graph not in self._programs:
+    def prepare(self, graph: Graph) -> None:
+        if graph not in self._programs:
+            with self._cuda.current():
                 self._programs[graph] = self._load(graph)
-        return self._bind_program(self._programs[graph], inputs, outputs)
+
+    def bind(self, graph: Graph, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Callable[[], None]:
+        return self.bind_all([(graph, inputs, outputs)], lasting=False)
+
+    def bind_all(self, calls: Sequence[Call], *, lasting: bool) -> Callable[[], None]:
+        for graph, _, _ in calls:
+            self.prepare(graph)
+        return self._bind([(self._programs[graph], x, y) for graph, x, y in calls], self._records(lasting))
 
     def read(self, buffer: Any) -> Callable[[], npt.NDArray[Any]]:
         return self._transfers.download(buffer)
@@ -89,12 +104,13 @@ class GpuBackend(ABC):
         self._close()
         self._programs.clear()
 
-    def _bind_program(self, program: Program, inputs: Buffers, outputs: Buffers) -> Callable[[], None]:
+    def _bind(self, calls: Sequence[tuple[Program, Buffers, Buffers]], recorded: bool) -> Callable[[], None]:
         cuda = self._cuda
         with cuda.current():
-            enqueue = program.bind(inputs, outputs)
+            plain = partial(run_each, [program.bind(inputs, outputs, recorded) for program, inputs, outputs in calls])
+        enqueue = Replay(cuda, plain) if recorded else plain
 
-        def run(_keep_alive: object = (self, *inputs.values(), *outputs.values())) -> None:
+        def run(_keep_alive: object = (self, [(*x.values(), *y.values()) for _, x, y in calls])) -> None:
             with cuda.current():
                 enqueue()
 
@@ -137,10 +153,10 @@ class GpuBackend(ABC):
     def _fault_of(self, program: Program, probe: Probe) -> str | None:
         inputs = {name: self.allocate(array.shape, array.dtype) for name, array in probe.inputs.items()}
         outputs = {name: self.allocate(array.shape, array.dtype) for name, array in probe.expected.items()}
-        run = self._bind_program(program, inputs, outputs)
         for name, array in probe.inputs.items():
             self.write(inputs[name], array)
-        for _ in range(2):  # a recording replays only from the second run on
+        runs = [self._bind([(program, inputs, outputs)], way) for way in {self._records(False), self._records(True)}]
+        for run in runs * 2:  # a recording replays only from the second run on
             for buffer in outputs.values():
                 self._clear(buffer)
             run()

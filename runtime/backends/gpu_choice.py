@@ -1,9 +1,9 @@
 """The ways to use an NVIDIA GPU, tried in turn."""
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Sequence
 from functools import partial
 
-from runtime.backends.base import Backend
+from runtime.backends.base import Backend, Graph
 from runtime.backends.cuda import driver
 from runtime.backends.gpu import GpuBackend
 from runtime.backends.onnxruntime_cuda import OnnxRuntimeCudaBackend
@@ -13,35 +13,27 @@ from runtime.errors import DeviceError, ImpastoError, notice
 
 
 def gpu_backends(
-    gpu: driver.Gpu, backend: str = "auto", built_with: Container[str] = ()
+    gpu: driver.Gpu, backend: str = "auto", graphs: Sequence[Graph] = ()
 ) -> dict[str, Callable[[], GpuBackend]]:
-    """The installed ways to use a GPU, by name and best first. Each call opens one that works, or raises."""
+    """The installed ways to use a GPU, by name and best first. Each call opens one that runs `graphs`, or raises."""
 
-    def with_tensorrt(name: str) -> GpuBackend:
-        return TensorRTBackend(gpu, load_library(name))
+    def tried_out(name: str) -> GpuBackend:
+        opened = OnnxRuntimeCudaBackend(gpu) if name == "onnxruntime" else TensorRTBackend(gpu, load_library(name))
+        try:
+            opened.try_out(graphs)
+        except BaseException:
+            opened.close()
+            raise
+        return opened
 
-    makers: dict[str, Callable[[], GpuBackend]] = {}
-    if backend != "onnxruntime":
-        for name in sorted(installed_libraries(), key=lambda name: name not in built_with):
-            makers[name] = partial(with_tensorrt, name)
-    if backend != "tensorrt":
-        makers["onnxruntime"] = partial(OnnxRuntimeCudaBackend, gpu)
-    return {name: partial(_tried_out, make) for name, make in makers.items()}
-
-
-def _tried_out(make: Callable[[], GpuBackend]) -> GpuBackend:
-    backend = make()
-    try:
-        backend.try_out()
-    except BaseException:
-        backend.close()
-        raise
-    return backend
+    built_with = {record.library for graph in graphs for record, _ in graph.plans}
+    names = sorted(installed_libraries(), key=lambda name: name not in built_with) if backend != "onnxruntime" else []
+    return {name: partial(tried_out, name) for name in names + ["onnxruntime"] * (backend != "tensorrt")}
 
 
-def open_gpu(index: int, backend: str, built_with: Container[str]) -> Backend:
+def open_gpu(index: int, backend: str, graphs: Sequence[Graph]) -> Backend:
     reasons = []
-    for name, open_one in gpu_backends(driver.find_gpu(index), backend, built_with).items():
+    for name, open_one in gpu_backends(driver.find_gpu(index), backend, graphs).items():
         try:
             opened = open_one()
         except ImpastoError as error:

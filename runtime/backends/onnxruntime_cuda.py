@@ -15,10 +15,11 @@ from runtime.backends.cuda.driver import Gpu, call
 from runtime.backends.gpu import Buffers, GpuBackend, Program, UnusableProgramError
 from runtime.backends.precision import gpu_model
 from runtime.engine.manifest import Precision
-from runtime.errors import DeviceError, EngineError
+from runtime.errors import DeviceError, EngineError, gist
 
 PROVIDER = "CUDAExecutionProvider"
-REINSTALL = "Run `pip uninstall -y onnxruntime onnxruntime-gpu`, then `pip install 'onnxruntime-gpu[cuda,cudnn]'`."
+REINSTALL = 'Run `pip uninstall -y onnxruntime onnxruntime-gpu`, then `pip install "onnxruntime-gpu[cuda,cudnn]"`.'
+_NO_LIBRARIES = 'ONNX Runtime cannot load CUDA and cuDNN. Run `pip install ".[cuda]"` in the Impasto checkout.'
 
 
 class OnnxRuntimeCudaBackend(GpuBackend):
@@ -33,9 +34,13 @@ class OnnxRuntimeCudaBackend(GpuBackend):
     def _candidates(self, graph: Graph, precision: Precision) -> Iterator[Callable[[], Program]]:
         yield partial(_Session, self._cuda, graph.name, gpu_model(graph.onnx, precision))
 
+    def _records(self, lasting: bool) -> bool:
+        return False  # it sends lengths to the GPU from host memory that it then reuses, and a replay would read that
+
 
 @cache
 def _preload_libraries() -> None:
+    ort.set_default_logger_severity(3)  # or each session warns of a plugin provider that nobody asked for
     with redirect_stdout(io.StringIO()):  # it prints what it cannot find; opening a session reports that properly
         ort.preload_dlls()
 
@@ -49,21 +54,23 @@ class _Session:
         self._options = ort.RunOptions()
         self._options.add_run_config_entry("disable_synchronize_execution_providers", "1")
 
-    def bind(self, inputs: Buffers, outputs: Buffers) -> Callable[[], None]:
+    def bind(self, inputs: Buffers, outputs: Buffers, recorded: bool) -> Callable[[], None]:
         session, device = self._session(), self._device
         places = zip(session.get_inputs(), session.get_input_memory_infos(), strict=True)
         # An input that feeds only CPU nodes is copied at the moment it is bound, so it is bound before every run.
         on_host = {tensor.name: inputs[tensor.name] for tensor, place in places if place.name == "Cpu"}
 
         def enqueue() -> None:
+            if on_host:
+                call("cuStreamSynchronize", device.compute)
+                self._attach(binding().bind_input, on_host)
             try:
-                if on_host:
-                    call("cuStreamSynchronize", device.compute)
-                    self._attach(binding().bind_input, on_host)
                 self._session().run_with_iobinding(binding(), self._options)
-            except RuntimeError as error:
+            except Exception as error:  # onnxruntime's errors share no base class
+                if "cuDNN is unavailable" in str(error):  # it is loaded only by the first kernel that needs it
+                    raise DeviceError(_NO_LIBRARIES) from error
                 raise EngineError(
-                    f"ONNX Runtime could not run the {self._name} graph on the GPU ({error}). "
+                    f"ONNX Runtime could not run the {self._name} graph on the GPU ({gist(error)}). "
                     "If memory ran out, paint at a smaller size. Otherwise run `impasto doctor`."
                 ) from error
 
@@ -91,9 +98,7 @@ def _open_session(device: Device, model: bytes) -> Any:
     try:
         session = ort.InferenceSession(model, options, providers=[(PROVIDER, settings)], enable_fallback=False)
     except Exception as error:  # onnxruntime's errors share no base class
-        raise UnusableProgramError(f"ONNX Runtime cannot load it ({error})") from error
+        raise UnusableProgramError(f"ONNX Runtime cannot load it ({gist(error)})") from error
     if session.get_providers()[0] != PROVIDER:  # it falls back to the CPU without raising
-        raise DeviceError(
-            'ONNX Runtime cannot load CUDA and cuDNN. Run `pip install ".[cuda]"` in the Impasto checkout.'
-        )
+        raise DeviceError(_NO_LIBRARIES)
     return session

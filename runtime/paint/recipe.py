@@ -75,7 +75,7 @@ class Recipe:
         painted = self.stage(
             "weaken", {"painted": painted, "frame": "frame", "strength": strength}, _PIXELWISE, weakened
         )
-        slack = self.constant(_BAR_SLACK / np.array(self._surveyed, np.float32))
+        slack = self.constant(_BAR_SLACK * np.divide(layout.size, self._surveyed, dtype=np.float32))
         bars = {"bars": "next.bars", "window": self._window, "slack": slack}
         return self.stage("restore_bars", {"painted": painted, "frame": "frame", **bars}, _PIXELWISE, "has_bars")
 

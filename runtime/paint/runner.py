@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Hashable, Mapping, MutableMapping
 from functools import partial
-from typing import Any
+from itertools import groupby
+from typing import Any, cast
 
 import numpy as np
 
-from runtime.backends.base import Arrays, Backend, Graph
+from runtime.backends.base import Arrays, Backend, Call, Graph
 from runtime.errors import notice, stop_if_cancelled
 from runtime.paint.choices import Choices
 from runtime.paint.recipe import Recipe
@@ -54,7 +55,11 @@ class Runner:
             for turn in (0, 1):
                 slot = shared.get((name, spec, turn)) or shared.setdefault((name, spec, turn), Slot(backend, spec))
                 self._turns[turn][name] = self._turns[1 - turn][f"next.{name}"] = slot
-        self._last_use = {name: step for step in recipe.steps for name in step.inputs.values()}
+        # A GPU gets whole steps that follow each other as one launch, idle ones too. A CPU takes each step alone.
+        together = set() if backend.limits.runs_at_once else set(whole)
+        self._groups = [tuple(group) for _, group in groupby(recipe.steps, lambda step: step in together or step)]
+        last_use = {name: steps for steps in self._groups for step in steps for name in step.inputs.values()}
+        self._spent = {steps: [name for name in last_use if last_use[name] is steps] for steps in self._groups}
         self._bound: dict[Hashable, Any] = {}
         self._runs = 0
         self._slots, self._arrays = self._turns[0], dict[str, np.ndarray]()
@@ -73,50 +78,53 @@ class Runner:
         self._arrays = {**recipe.constants, **fed}
         try:
             self._take_frame(pixels)
-            for step in recipe.steps:
+            for steps in self._groups:
                 stop_if_cancelled(choices.cancel)
-                self._run_step(step, choices, turn)
+                if isinstance(steps[0].work, Graph) and not self._tile_sizes[steps[0]]:
+                    self._run_whole(steps, turn)
+                else:
+                    self._run_from_host(steps[0], choices)
+                for name in self._spent[steps]:
+                    self._arrays.pop(name, None)
             self._runs += 1
             return self._give_result(pixels)
         finally:
             self._arrays = {}
 
-    def _run_step(self, step: Step, choices: Choices, turn: int) -> None:
-        graph, largest, specs = step.work, self._tile_sizes[step], self._recipe.specs
-        idle = step.idle_unless if self._is_idle(step) else None
-        if isinstance(graph, Graph) and not largest:
+    def _run_whole(self, steps: tuple[Step, ...], turn: int) -> None:
+        def call(step: Step) -> Call:
             inputs, outputs = ({p: self._slots[n].buffer for p, n in s.items()} for s in (step.inputs, step.outputs))
-            if idle:
-                self._backend.copy(outputs["result"], inputs[idle[1]])
-            else:
-                if (step, turn) not in self._bound:
-                    self._bound[step, turn] = self._backend.bind(graph, inputs, outputs)
-                self._bound[step, turn]()
-        else:
-            if idle:
-                results: Arrays = {"result": self._get(step.inputs[idle[1]])}
-            else:
-                arrays = {port: self._get(name) for port, name in step.inputs.items()}
-                if isinstance(graph, Graph) and largest:
-                    shapes = {port: specs[name] for port, name in step.outputs.items()}
-                    tiled = TiledStep(step.tiling, largest, shapes, partial(self._run_tile, graph, choices))
-                    results = getattr(tiled, step.tiling.kind)(arrays)
-                else:
-                    assert not isinstance(graph, Graph)
-                    results = graph(arrays, choices)
-            for port, array in results.items():
-                self._put(step.outputs[port], array)
-        for name in step.inputs.values():
-            if self._last_use[name] is step:
-                self._arrays.pop(name, None)
+            return cast(Graph, step.work), inputs, outputs
 
-    def _is_idle(self, step: Step) -> bool:
+        if self._backend.limits.runs_at_once and (source := self._idle_source(steps[0])):
+            self._backend.copy(self._slots[steps[0].outputs["result"]].buffer, self._slots[source].buffer)
+            return
+        if (steps, turn) not in self._bound:
+            self._bound[steps, turn] = self._backend.bind_all([*map(call, steps)], lasting=self._recipe.layout.steady)
+        self._bound[steps, turn]()
+
+    def _run_from_host(self, step: Step, choices: Choices) -> None:
+        if source := self._idle_source(step):
+            self._put(step.outputs["result"], self._get(source))
+            return
+        arrays, largest = {port: self._get(name) for port, name in step.inputs.items()}, self._tile_sizes[step]
+        if isinstance(step.work, Graph):
+            assert largest
+            shapes = {port: self._recipe.specs[name] for port, name in step.outputs.items()}
+            tiled = TiledStep(step.tiling, largest, shapes, partial(self._run_tile, step.work, choices))
+            results = getattr(tiled, step.tiling.kind)(arrays)
+        else:
+            results = step.work(arrays, choices)
+        for port, array in results.items():
+            self._put(step.outputs[port], array)
+
+    def _idle_source(self, step: Step) -> str | None:
+        """The value that is the step's result, if it has nothing to do."""
         # A stream's first two frames run every step, so that no later one has to bind any.
         if not step.idle_unless or (self._recipe.state and self._runs < 2):
-            return False
-        flag = step.idle_unless[0]
-        can_tell = flag in self._arrays or self._backend.limits.runs_at_once or self._tile_sizes[step]
-        return bool(can_tell) and not self._get(flag).any()
+            return None
+        flag, port = step.idle_unless
+        return None if self._get(flag).any() else step.inputs[port]
 
     def _run_tile(self, graph: Graph, choices: Choices, arrays: Arrays, specs: Mapping[str, Spec]) -> Arrays:
         stop_if_cancelled(choices.cancel)

@@ -3,7 +3,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from runtime.errors import SettingError
-from sdk.cli.options import Device, EngineName, Stroke, Threads, frame_size, open_stylizer
+from sdk.cli.options import BackendName, Device, EngineName, Stroke, Threads, frame_size, open_stylizer
 
 MAX_SIDE = 8192
 MAX_SECONDS = 3600
@@ -15,7 +15,7 @@ def bench(
         list[str] | None, Option(metavar="WxH", help="The frame size, 1280x720 by default. Repeat it for several.")
     ] = None,
     device: Device = "auto",
-    backend: Annotated[str, Option(metavar="NAME", help="auto, tensorrt or onnxruntime.")] = "auto",
+    backend: BackendName = "auto",
     stroke: Stroke = "1.0",
     threads: Threads = None,
     seconds: Annotated[float, Option(metavar="NUMBER", help="Roughly how long to measure each row.")] = 4.0,

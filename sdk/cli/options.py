@@ -35,6 +35,7 @@ EngineName = Annotated[
     str | None, Option("--engine", metavar="ENGINE", help="live (the default), aespa, tfpac or an .engine file.")
 ]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, or cuda:1 for a second GPU.")]
+BackendName = Annotated[str, Option("--backend", metavar="NAME", help="auto, tensorrt or onnxruntime.")]
 Strength = Annotated[float, Option(metavar="NUMBER", help="From 0, the original, to 1, the full style.")]
 Stroke = Annotated[
     str, Option(metavar="SIZE", help="Brush size relative to the picture, or native to paint at its own resolution.")

@@ -35,6 +35,7 @@ def stylize(
     style: options.Styles = None,
     engine: options.EngineName = None,
     device: options.Device = "auto",
+    backend: options.BackendName = "auto",
     strength: options.Strength = 1.0,
     stroke: options.Stroke = "1",
     keep_color: options.KeepColor = False,
@@ -79,6 +80,7 @@ def stylize(
         engine,
         options.compose_style(style, weight, mask, palette, entries, seed),
         device="cpu" if ray else device,  # the GPUs are for the workers
+        backend="auto" if ray and backend == "tensorrt" else backend,  # which is their first choice
         strength=strength,
         stroke=stroke,
         keep_color=keep_color,

@@ -82,7 +82,7 @@ def plan_workers(nodes: list[dict[str, float]], device: str) -> tuple[int, dict[
 def worker_settings(stylizer: Stylizer, device: str, resources: dict[str, int]) -> dict[str, Any]:
     """The keywords that make a copy of `stylizer` on such resources."""
     where = {"device": device} if resources.get("num_gpus") else {"device": "cpu", "threads": resources["num_cpus"]}
-    return {"engine": stylizer.engine, **stylizer.settings, **where}
+    return {"engine": stylizer.engine, "backend": stylizer._asked_backend, **stylizer.settings, **where}
 
 
 def share_out(

@@ -64,7 +64,7 @@ def _read_lines(lines: queue.SimpleQueue[str]) -> None:
 
 
 def _report_key() -> None:
-    if (key := cv2.waitKey(1)) > 0:
+    if (key := cv2.pollKey()) > 0:  # on Windows, waitKey(1) sleeps for a tick of 15 ms
         print("key", key, flush=True)
 
 

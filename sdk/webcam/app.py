@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from runtime.errors import Cancel, Cancelled, SettingError, memory_errors, stop_if_cancelled
+from runtime.errors import Cancel, Cancelled, SettingError, StyleError, memory_errors, stop_if_cancelled
 from runtime.files import StrPath, check_output
 from runtime.pictures.arrays import Size
 from sdk.jobs.files import gpu_index
@@ -105,12 +105,20 @@ def run_webcam(
         with suppress(KeyboardInterrupt), memory_errors("to paint the camera"), ExitStack() as stack:
             screen = stack.enter_context(PreviewWindow(WINDOW_TITLE, meter.shown)) if window else None
             shielded(lambda *_: import_opencv(), None, cancel)  # now, so that the first frame does not wait for it
+            if gpu_index(stylizer) is not None:
+                shielded(lambda *_: _warm_up(stylizer, size), None, cancel)
             source = stack.enter_context(Camera(camera, size=size, loop=loop, cancel=cancel))
             shielded(partial(paint, screen, source), None, cancel)
     except Cancelled as cancelled:
         cancelled.report = report()
         raise
     return report()
+
+
+def _warm_up(stylizer: Stylizer, size: tuple[int, int]) -> None:
+    """TensorRT-RTX compiles kernels at a stream's first frame, which a recording should not wait for."""
+    with suppress(StyleError), stylizer.stream() as stream:  # a mask may not fit a size that the camera will not give
+        stream.run(np.zeros((size[1], size[0], 3), np.uint8))
 
 
 def _headline(meter: Meter, governor: Governor, stylizer: Stylizer) -> str:

@@ -31,6 +31,7 @@ def fake_tensorrt(cuda, version="11.4.0.106"):
         setattr(module, name, getattr(lean, name))
     for name in ("BuilderFlag", "NetworkDefinitionCreationFlag", "ComputeCapability", "CudaGraphStrategy"):
         setattr(module, name, getattr(rtx, name))
+    module.DynamicShapesKernelSpecializationStrategy = rtx.DynamicShapesKernelSpecializationStrategy
     module.Runtime = lambda logger: Runtime(world, logger)
     module.Builder = lambda logger: Builder(world, logger)
     module.OnnxParser = OnnxParser
@@ -44,6 +45,7 @@ class World:
         self.built = []  # graph names
         self.timings_given = []
         self.kernels_given = []
+        self.configs = []
         self.plugins = []
         self.warning = None
         self.capturable = True
@@ -171,7 +173,7 @@ class IRuntimeCache(Strict):
 
 
 class IRuntimeConfig(Strict):
-    cuda_graph_strategy = None
+    cuda_graph_strategy = dynamic_shapes_kernel_specialization_strategy = None
 
     def __init__(self, world):
         self._world = world
@@ -226,6 +228,7 @@ class ICudaEngine(Strict):
 
     def create_execution_context(self, runtime_config):
         self._world.cuda.require_context()
+        self._world.configs.append(runtime_config)
         return IExecutionContext(self)
 
     def _dtype(self, name):

@@ -12,6 +12,7 @@ double = pytest.importorskip("tests.doubles.tensorrt")
 CLASSES = double.Strict.__subclasses__()
 BUILDER_ONLY = {"Builder", "OnnxParser", "INetworkDefinition", "IBuilderConfig"}
 RTX_ONLY = {"IRuntimeCache", "cuda_graph_strategy", "create_runtime_cache", "set_runtime_cache"}
+RTX_ONLY |= {"dynamic_shapes_kernel_specialization_strategy"}
 
 
 def overloads(method):

@@ -10,7 +10,6 @@ from runtime.backends import cache
 from runtime.backends.base import Graph
 from runtime.backends.cuda.device import Device, DeviceBuffer
 from runtime.backends.cuda.driver import Gpu
-from runtime.backends.cuda.replay import Replay
 from runtime.backends.gpu import Buffers, GpuBackend, Program, UnusableProgramError
 from runtime.backends.tensorrt.library import TensorRT
 from runtime.backends.tensorrt.store import plan_sources
@@ -23,6 +22,7 @@ class TensorRTBackend(GpuBackend):
     limits = replace(GpuBackend.limits, keeps_to_ranges=True)
 
     def __init__(self, gpu: Gpu, library: TensorRT) -> None:
+        library.check_target(gpu.target)
         super().__init__(gpu)
         self._library = library
         self._scratch = _Scratch(self._cuda)
@@ -30,6 +30,11 @@ class TensorRTBackend(GpuBackend):
     def _candidates(self, graph: Graph, precision: Precision) -> Iterator[Callable[[], Program]]:
         for source in plan_sources(graph, precision, self._library, self._cuda.gpu):
             yield partial(_Plan, self._cuda, self._library, self._scratch, graph.name, source)
+
+    def _records(self, lasting: bool) -> bool:
+        # RTX compiles kernels for each new size. A stream waits for them. A picture runs on slower ones meanwhile,
+        # which a recording of ours would keep for ever, so RTX makes its own.
+        return lasting or not self._library.is_rtx
 
 
 class _Scratch:
@@ -62,38 +67,46 @@ class _Plan:
         if engine is None:
             raise UnusableProgramError(f"{library} cannot load its plan ({library.log.explain()})")
         self._engine = device.hold(self, engine)
-        self._config = device.hold(self, self._configure(engine))
+        configs = {recorded: self._configure(engine, recorded) for recorded in (False, True)}
+        self._configs = device.hold(self, configs)
+        if library.is_rtx:
+            self._share_kernels([*configs.values()])
 
-    def _configure(self, engine: Any) -> Any:
+    def _configure(self, engine: Any, recorded: bool) -> Any:
         trt = self._library.module
         config = engine.create_runtime_config()
         # By default every context would reserve enough for the largest frame in the plan's range.
         config.set_execution_context_allocation_strategy(trt.ExecutionContextAllocationStrategy.USER_MANAGED)
-        if self._library.is_rtx:
-            # RTX swaps in faster kernels as it compiles them, so only it knows when to record a CUDA graph.
+        if self._library.is_rtx and recorded:
+            config.dynamic_shapes_kernel_specialization_strategy = trt.DynamicShapesKernelSpecializationStrategy.EAGER
+        elif self._library.is_rtx:
             config.cuda_graph_strategy = trt.CudaGraphStrategy.WHOLE_GRAPH_CAPTURE
-            path = cache.path_for("kernels", self.identity, self._device.gpu.name, self._device.gpu.driver)
-            kernels = config.create_runtime_cache()
-            if compiled := cache.read(path):
-                kernels.deserialize(compiled)
-            config.set_runtime_cache(kernels)
-            self._device.own(self, lambda: cache.write(path, bytes(kernels.serialize())))
         return config
 
-    def bind(self, inputs: Buffers, outputs: Buffers) -> Callable[[], None]:
+    def _share_kernels(self, configs: list[Any]) -> None:
+        """With earlier and later processes. They are stored on closing, or at exit if nobody closes."""
+        path = cache.path_for("kernels", self.identity, self._device.gpu.name, self._device.gpu.driver)
+        kernels = configs[0].create_runtime_cache()
+        if compiled := cache.read(path):
+            kernels.deserialize(compiled)
+        for config in configs:
+            config.set_runtime_cache(kernels)
+        self._device.own(self, weakref.finalize(self._device, lambda: cache.write(path, bytes(kernels.serialize()))))
+
+    def bind(self, inputs: Buffers, outputs: Buffers, recorded: bool) -> Callable[[], None]:
         def enqueue() -> None:
             self._require(context().execute_async_v3(self._device.compute), "run")
 
         self._library.log.take()
         # A context a call: a recorded graph breaks if its context's shapes or addresses change.
         # It is never put in a variable, where a traceback would keep it until after its GPU has been closed.
-        context = self._device.hold(enqueue, self._engine().create_execution_context(self._config()))
+        context = self._device.hold(enqueue, self._engine().create_execution_context(self._configs()[recorded]))
         self._require(context() is not None, "start")
         self._attach(context, inputs, outputs)
         scratch = self._scratch.at_least(context().update_device_memory_size_for_shapes())
         self._device.hold(enqueue, scratch)
         context().set_device_memory(scratch.pointer, scratch.nbytes)
-        return enqueue if self._library.is_rtx else Replay(self._device, enqueue)
+        return enqueue
 
     def _attach(self, context: Callable[[], Any], inputs: Buffers, outputs: Buffers) -> None:
         """Hand over the buffers. TensorRT takes bare addresses, and would write past one that is too small."""

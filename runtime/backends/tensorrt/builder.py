@@ -33,6 +33,7 @@ def build_plan(
 ) -> BuiltPlan:
     """Build for a GPU, whose context must be current, or with TensorRT-RTX for an architecture such as "sm86"."""
     trt = library.module
+    library.check_target(target.target if isinstance(target, Gpu) else target)
     library.log.take()
     library.log.activation_bytes = 0
     builder = trt.Builder(library.logger)
@@ -89,6 +90,7 @@ def _compute_capability(library: TensorRT, target: Gpu | str) -> Any:
     if isinstance(target, Gpu):
         return capabilities.CURRENT
     known = {name.lower(): value for name, value in capabilities.__members__.items() if name.startswith("SM")}
+    known.pop("sm75", None)
     if target not in known:
         raise SettingError(
             f"{library} cannot build for {target!r}. Choose from {', '.join(known)}, or build on the GPU itself."

@@ -46,6 +46,13 @@ class TensorRT:
     def __str__(self) -> str:
         return f"{'TensorRT-RTX' if self.is_rtx else 'TensorRT'} {self.version}"
 
+    def check_target(self, target: str) -> None:
+        if self.is_rtx and target == "sm75":
+            raise DeviceError(
+                f"{self} has no fp32 matrix product for GTX 16 and RTX 20 cards (sm75), and Impasto's graphs need one. "
+                'On such a card, run `pip install ".[tensorrt]"` in the Impasto checkout.'
+            )
+
     def load_plugin(self, path: StrPath) -> None:
         """Load a shared library. The path must come from the user, never from an engine."""
         if self.is_rtx:

@@ -71,7 +71,8 @@ def as_grey(plane: Tensor, like: Tensor, factor: float = 1.0) -> Tensor:
 
 def halve(planes: Tensor) -> Tensor:
     """Average 2x2 pixels of [1, C, H, W]. Odd lengths round up."""
-    return planes.op("AveragePool", kernel_shape=(2, 2), strides=(2, 2), pads=(0, 0, 1, 1))
+    padded = planes.op("Pad", [0] * 6 + [1, 1], mode="edge")  # cuDNN's pooling cannot pad one side alone
+    return padded.op("AveragePool", kernel_shape=(2, 2), strides=(2, 2))
 
 
 def blur(planes: Tensor, side: int) -> Tensor:

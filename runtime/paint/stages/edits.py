@@ -35,7 +35,7 @@ def fill_bars(axes: Axes) -> Graph:
 
 
 def restore_bars(axes: Axes) -> Graph:
-    """The frame's own bars. `slack` is a share of the picture within which each line decides for itself."""
+    """The frame's own bars. Within `slack` pixels of them, each line decides for itself."""
     graph = StageBuilder("restore_bars", axes)
     frame, painted = map(graph.picture, ("frame", "painted"))
     slack, lines = graph.floats("slack", 2), frame.reshape(0, 0, -1).op("Squeeze", [0])
@@ -45,7 +45,7 @@ def restore_bars(axes: Axes) -> Graph:
         depth = (before - numbers).op("Max", numbers + 1.0 - (length - after))
         in_bar = depth.above(0.0)
         color = (levels * in_bar).sum(0) / in_bar.sum(0).op("Max", 1.0)
-        doubtful = depth.above(slack.slice(0, axis - 1, axis) * length * -1.0) * (before + after).above(0.0)
+        doubtful = depth.above(slack.slice(0, axis - 1, axis) * -1.0) * (before + after).above(0.0)
         inside.append(1.0 - in_bar.op("Max", doubtful * abs(levels - color).below(_BAR_NOISE)))
     share = inside[0].reshape(-1, 1) * (inside[1].reshape(-1, 1) @ np.ones((1, 3))).reshape(1, -1)
     return graph.result(frame.towards(painted, share.shaped_like(frame)))

@@ -131,8 +131,14 @@ def blend_history(axes: Axes) -> Graph:
 
 def _compare_tint(frame: Tensor, last_tint: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
     """A sparse sample of the frame's colours less their brightness, and how far it is from the last frame's."""
-    size = frame.builder.shape(1, last_tint.length(2), last_tint.length(3), 3)
-    colors = frame.op("Resize", None, None, size, mode="linear").transpose(0, 3, 1, 2)
+    # Not a Resize, which ONNX Runtime's CUDA provider gets wrong when the channels come last.
+    for axis in (1, 2):
+        length, count = (x.cast(np.float32) for x in (frame.length(axis), last_tint.length(axis + 1)))
+        middles = (last_tint.numbers(axis + 1) + 0.5) * (length / count) - 0.5
+        lines = middles.op("Floor"), (middles.op("Floor") + 1.0).op("Min", length - 1.0)
+        before, after = (frame.op("Gather", numbers.cast(np.int64), axis=axis) for numbers in lines)
+        frame = before.towards(after, (middles - lines[0]).reshape(-1, *[1] * (3 - axis)))
+    colors = frame.transpose(0, 3, 1, 2)
     tint = colors - colors.mean(1)
     change = abs(sample(last_tint, stretch(places, tint)) - tint)
     # So few samples cannot follow a colour's edge, so it is allowed its own height.

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from runtime.errors import ImpastoWarning, InputError
 from runtime.pictures.pixels import Picture
 from sdk.media.clips import Span, TimedPicture, Timeline
+from sdk.media.frame_converter import DecodedFrame, FrameConverter
 from sdk.media.video_formats import VIDEO_FORMATS
 from sdk.media.video_reader import VideoReader
 from sdk.media.video_writer import write_video
@@ -280,3 +281,12 @@ def test_times_only_advance_whatever_the_stamps(stamps):
     timeline = Timeline()
     times = [timeline.place(stamp, Fraction(1, 25)) for stamp in stamps]
     assert times == sorted(set(times))
+
+
+@pytest.mark.parametrize("layout", ["yuv420p", "nv12", "p010le", "p016le", "yuv444p16le"])
+def test_untagged_hd_is_bt709_in_every_layout_that_a_gpu_decodes_to(layout):
+    frame = av.VideoFrame.from_ndarray(card(1280, 720)).reformat(format=layout, dst_colorspace="ITU709")
+    frame.colorspace = 2  # unspecified
+    decoded = DecodedFrame(frame, Fraction(0), Fraction(1, 24), Fraction(1))
+    (shown,) = FrameConverter(decoded, (0, 0, 0, 0), None).convert(decoded)
+    assert corner_error(shown.picture.bgr[..., ::-1]) <= 4

@@ -76,6 +76,7 @@ def test_a_bad_graph_is_explained(graph, message):
     ("options", "error", "message"),
     [
         ({"target": "sm86", "plugin": "plugin.so"}, EngineError, "RTX cannot use plugins"),
+        ({"target": "sm75"}, DeviceError, "RTX 20"),
         ({"target": "sm90"}, SettingError, "Choose from .*sm86"),
         ({"target": "sm86", "precision": "int8"}, SettingError, "fp16 or fp32"),
         ({"target": "sm86", "max_size": (0, 5)}, SettingError, "1920x1080"),

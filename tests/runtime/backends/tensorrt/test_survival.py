@@ -1,5 +1,6 @@
 """An engine that meets another GPU, another TensorRT or a bad plan, on the doubles."""
 
+import subprocess
 import sys
 import warnings
 from contextlib import closing
@@ -21,6 +22,7 @@ from runtime.files import cache_folder
 from runtime.paint.rehearsal import graphs_of
 from runtime.pictures.probe import probe_picture
 from tests.runtime.backends.helpers import Inverter
+from tests.runtime.kernels.tools import ROOT
 from tests.toy_engine import toy_engine
 
 pytestmark = pytest.mark.filterwarnings("error::runtime.errors.ImpastoWarning")
@@ -85,6 +87,24 @@ def test_a_plan_that_does_not_load_is_rebuilt(tensorrt, cuda):
     assert "not compatible" in check_paints(engine)
 
 
+def test_auto_passes_over_a_back_end_that_fails_on_one_real_graph(tensorrt, cuda, monkeypatch):
+    monkeypatch.setattr("onnxruntime.get_available_providers", list)
+    tensorrt.spoil = lambda header, results: {n: x * (header["graph"] != "blend_history") for n, x in results.items()}
+    engine = with_plans(toy_engine())
+    with pytest.warns(ImpastoWarning, match="on the CPU.*tensorrt: The blend_history graph"):
+        assert sdk.Stylizer(engine, style=STYLE).device == "cpu"
+    assert cuda.leftovers() == {}
+
+
+def test_no_plan_is_built_once_a_stylizer_is_open(tensorrt):
+    with pytest.warns(ImpastoWarning, match="Building"):
+        stylizer = sdk.Stylizer(toy_engine(), style=STYLE)
+    with stylizer, stylizer.stream() as stream:
+        tensorrt.built.clear()
+        stream.run(FRAME, strength=0.5, keep_color=True, texture=1, stroke=30, mask=FRAME[..., 0])
+    assert tensorrt.built == []
+
+
 def test_a_plan_that_paints_something_else_is_rebuilt(tensorrt):
     engine = with_plans(toy_engine())
     engine.members["frame.plan"] = with_plans(toy_engine(sharpening=4)).members["frame.plan"]
@@ -137,7 +157,7 @@ def test_a_frame_beyond_the_plans_range_is_tiled(tensorrt):
 def test_wrong_output_is_an_error_and_never_a_result(tensorrt, change, message):
     spoil_frames(tensorrt, change)
     for _ in range(2):
-        with pytest.raises(EngineError, match=message):
+        with pytest.raises(DeviceError, match=message):
             check_paints(toy_engine())
 
 
@@ -145,7 +165,7 @@ def test_fp16_gives_way_to_fp32_unless_it_was_asked_for(tensorrt):
     spoil_frames(tensorrt, lambda results: {"painted": results["painted"] * 0}, only_fp16=True)
     assert "in fp32" in check_paints(toy_engine())
     assert "in fp32" in check_paints(with_plans(toy_engine()))
-    with pytest.raises(EngineError, match="--precision fp32"):
+    with pytest.raises(DeviceError, match="--precision fp32"):
         check_paints(with_plans(toy_engine(), precision="fp16"))
 
 
@@ -184,9 +204,10 @@ def test_a_plan_covers_one_style_and_a_blend_gets_its_own(tensorrt):
     assert engine.manifest.plans[0].shapes["code.rows"] == ((1,), (1,), (1,))
     assert check_paints(engine) == ""
     blend = sdk.Blend([(STYLE, 1), (FRAME, 1), (255 - STYLE, 1)])
-    with closing(sdk.Stylizer(engine, style=blend, device="cuda")) as stylizer:
+    with closing(sdk.Stylizer(engine, style=STYLE, device="cuda")) as stylizer:
         with pytest.warns(ImpastoWarning, match="Building"):
-            painted = stylizer.run(FRAME)
+            stylizer.set_style(blend)
+        painted = stylizer.run(FRAME)
         stylizer.run(FRAME[1:])
     assert psnr(painted, sdk.Stylizer(engine, style=blend, device="cpu").run(FRAME)) > 45
     assert tensorrt.built.count("frame") == 2
@@ -214,26 +235,77 @@ def test_only_the_user_names_the_plugin_to_load(tensorrt, monkeypatch, tmp_path)
     assert tensorrt.plugins == [str(tmp_path / "built.so"), str(tmp_path / "mine.so")]
 
 
-def test_rtx_records_its_own_graphs_and_keeps_its_kernels(tensorrt, cuda, monkeypatch):
+@pytest.fixture
+def _as_rtx(tensorrt, monkeypatch):
     monkeypatch.setitem(sys.modules, library.RTX, sys.modules[library.CLASSIC])
     monkeypatch.setitem(sys.modules, library.CLASSIC, None)
-    check_paints(toy_engine())
+
+
+@pytest.mark.usefixtures("_as_rtx")
+def test_rtx_is_recorded_only_once_it_has_its_kernels(tensorrt, cuda):
+    def strategies():
+        configs = [tensorrt.configs.pop() for _ in tensorrt.configs.copy()]
+        used = [(c.cuda_graph_strategy, c.dynamic_shapes_kernel_specialization_strategy) for c in configs]
+        return {strategy.name for pair in used for strategy in pair if strategy is not None}
+
+    with sdk.Stylizer(with_plans(toy_engine()), style=STYLE) as stylizer, stylizer.stream() as stream:
+        strategies(), cuda.calls.clear()
+        list(map(stylizer.run, [FRAME] * 4))
+        assert (strategies(), cuda.calls["cuGraphLaunch"]) == ({"WHOLE_GRAPH_CAPTURE"}, 0)
+        list(stream.map([FRAME] * 4))
+        assert (strategies(), cuda.calls["cuGraphLaunch"]) == ({"EAGER"}, 2)
+
+
+@pytest.mark.usefixtures("_as_rtx")
+def test_rtx_keeps_its_kernels_on_closing(tensorrt):
+    open_backend("cuda").close()
     assert tensorrt.kernels_given == []
-    check_paints(toy_engine())
-    assert b"kernels" in tensorrt.kernels_given
-    assert not cuda.calls["cuStreamBeginCapture"]
+    open_backend("cuda").close()
+    assert tensorrt.kernels_given == [b"kernels"]
 
 
-def test_a_stream_matches_the_cpus_and_keeps_its_state_on_the_gpu(tensorrt, cuda):
-    scene = probe_picture(96, 160)
-    frames = [scene[:, shift : shift + 128] for shift in range(0, 16, 2)]
-    engine = with_plans(toy_engine())
-    with sdk.Stylizer(engine, style=STYLE, device="cpu").stream() as stream:
-        expected = [stream.run(frame) for frame in frames]
-    with closing(sdk.Stylizer(engine, style=STYLE, device="cuda")) as stylizer, stylizer.stream() as stream:
-        for frame, wanted in zip(frames, expected, strict=True):
-            cuda.calls.clear()
-            assert psnr(stream.run(frame), wanted) > 45
-    assert cuda.calls["cuMemcpyDtoHAsync"] == 1
-    assert not cuda.calls["cuMemAlloc"]
+@pytest.mark.usefixtures("_as_rtx")
+def test_rtx_keeps_its_kernels_if_nobody_closes():
+    script = """
+import sys
+from runtime.backends.cuda import driver
+from tests.doubles.cuda import FakeDriver
+from tests.doubles.tensorrt import fake_tensorrt
+cuda, driver.gpu_present = FakeDriver(), lambda: True
+driver.bindings = lambda: cuda
+sys.modules |= {"tensorrt_rtx": fake_tensorrt(cuda), "tensorrt": None}
+import sdk, tests.toy_engine
+stylizer = sdk.Stylizer(tests.toy_engine.toy_engine(), device="cuda")
+"""
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
+    assert len(list(cache_folder().glob("*/kernels/*"))) > len(graphs_of(toy_engine()).every())
+
+
+@pytest.mark.usefixtures("_as_rtx")
+def test_rtx_is_not_tried_on_turing(tensorrt, cuda):
+    cuda.gpus[0] = ("Pretend RTX 2060", 7, 5)
+    with pytest.raises(DeviceError, match=r"RTX 20.*\[tensorrt\]"):
+        open_backend("cuda", "tensorrt")
+    assert tensorrt.built == []
+
+
+def test_a_steady_frame_is_one_launch_and_matches_the_cpus(tensorrt, cuda):
+    scene, engine = probe_picture(96, 160), with_plans(toy_engine())
+    calls = [(scene[:, 2 * n : 2 * n + 128], {"strength": 1 - n % 3 / 4}) for n in range(8)]
+    settings = {"style": STYLE, "stroke": 9, "texture": 0.5, "keep_color": True}
+    with sdk.Stylizer(engine, device="cpu", **settings).stream() as stream:
+        expected = [stream.run(frame, **changes) for frame, changes in calls]
+    with closing(sdk.Stylizer(engine, device="cuda", **settings)) as stylizer, stylizer.stream() as stream:
+        for (frame, changes), wanted in zip(calls, expected, strict=True):
+            assert psnr(stream.run(frame, **changes), wanted) > 45
+        stream.run(frame), cuda.calls.clear(), stream.run(frame)
+        # The two copies on the GPU take the frame out of its staging slot, and the result into one.
+        counted = ("cuGraphLaunch", "cuMemcpyHtoDAsync", "cuMemcpyDtoDAsync", "cuMemcpyDtoHAsync", "cuMemAlloc")
+        assert [cuda.calls[name] for name in counted] == [1, 1, 2, 1, 0]
     assert cuda.leftovers() == {}
+
+
+def test_working_memory_is_sized_for_the_frame_and_not_for_the_plans_range(tensorrt, cuda):
+    cuda.memory_limit = 32 << 20  # less than one frame at the top of the range
+    with sdk.Stylizer(with_plans(toy_engine()), style=STYLE, device="cuda", stroke=30) as stylizer:
+        assert stylizer.run(FRAME).any()
