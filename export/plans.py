@@ -1,20 +1,24 @@
-"""Putting plans into an engine."""
+"""Building plans ahead: those of an engine, or one for a joined recipe."""
 
 import re
+from collections.abc import Callable
 from contextlib import ExitStack, closing
 from dataclasses import replace
 
 import msgspec
 
+from runtime.backends.base import Graph
 from runtime.backends.cache import digest
 from runtime.backends.cuda import driver
 from runtime.backends.cuda.device import Device
+from runtime.backends.gpu import UnusableProgramError
 from runtime.backends.precision import precisions_for
+from runtime.backends.tensorrt.backend import TensorRTBackend
 from runtime.backends.tensorrt.builder import build_plan
 from runtime.backends.tensorrt.library import RTX, TensorRT, installed_libraries, load_library
 from runtime.engine import Engine
 from runtime.engine.manifest import PlanRecord, Precision
-from runtime.errors import DeviceError, MissingExtraError, SettingError
+from runtime.errors import DeviceError, EngineError, MissingExtraError, SettingError, notice
 from runtime.files import StrPath
 from runtime.paint.graphs import Graphs
 
@@ -72,6 +76,28 @@ def with_plans(
             members[record.member] = built.plan
             records.append(record)
     return replace(engine, manifest=msgspec.structs.replace(manifest, plans=tuple(records)), members=members)
+
+
+def lone_plan(graph: Graph, original: Callable[[], Graph], target: str | None) -> bytes:
+    """A plan in the graph's own precision. On this machine's GPU, it must agree with the fp32 `original`."""
+    library, destination = _choose_builder(target)
+    if library.is_rtx:
+        notice(
+            f"Only {library} loads this plan. For trtexec, Triton or DeepStream, "
+            "give them an .onnx file written with --for-gpu, or build the plan with their TensorRT installed."
+        )
+    if not isinstance(destination, driver.Gpu):
+        return build_plan(library, graph, "fp32", destination).plan
+    with closing(Device(destination)) as device, device.current():
+        plan = build_plan(library, graph, "fp32", destination).plan
+    with closing(TensorRTBackend(destination, library)) as backend:
+        try:
+            backend.check_plan(plan, original())
+        except UnusableProgramError as error:
+            raise EngineError(
+                f"The plan is unusable on the {destination.name}: {error}. Try --precision fp32."
+            ) from error
+    return plan
 
 
 def _choose_builder(target: str | None) -> tuple[TensorRT, driver.Gpu | str]:

@@ -1,16 +1,16 @@
 """The settings of a Stylizer, a stream or one call, and checking the values that users give them."""
 
-import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
-from numbers import Integral, Real
+from numbers import Integral
 from typing import Any, TypedDict
 
 import numpy as np
 
 from runtime.errors import SettingError
+from runtime.paint.choices import checked_share, checked_stroke
 from runtime.paint.sizes import Stroke
 from runtime.styles.description import PictureLike, Resolved, StyleLike
 from runtime.styles.masks import read_mask
@@ -46,20 +46,6 @@ class UnknownSettingError(SettingError, AttributeError):
         super().__init__(f"There is no setting {name}. {cure}" if known else name)
 
 
-def checked_share(name: str, value: Any) -> float:
-    if not (_is_number(value) and 0 <= value <= 1):
-        raise SettingError(f"{name} must be a number from 0 to 1, not {value!r}.")
-    return float(value)
-
-
-def checked_stroke(value: Any) -> Stroke:
-    if isinstance(value, str) and value == "native":
-        return "native"
-    if not (_is_number(value) and 0 < value < math.inf):
-        raise SettingError(f'stroke must be a number above 0 (1 is usual) or "native", not {value!r}.')
-    return float(value)
-
-
 def checked_switch(name: str, value: Any) -> bool:
     if not (isinstance(value, int | np.bool_) and value in (0, 1)):
         raise SettingError(f"{name} must be True or False, not {value!r}.")
@@ -67,13 +53,9 @@ def checked_switch(name: str, value: Any) -> bool:
 
 
 def checked_count(name: str, value: Any) -> int:
-    if not (_is_number(value) and isinstance(value, Integral) and int(value) > 0):
+    if isinstance(value, bool) or not (isinstance(value, Integral) and int(value) > 0):
         raise SettingError(f"{name} must be a whole number from 1 up, not {value!r}.")
     return int(value)
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)
 
 
 # For every setting but the style.

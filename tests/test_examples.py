@@ -1,5 +1,4 @@
 import runpy
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from PIL import Image
 from skimage import data
 
 import sdk
+from export.build_engine import build_engine
 from runtime.backends.check import psnr
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
@@ -50,6 +50,6 @@ def test_gpu_frames(monkeypatch):
 
 
 def test_plain_onnxruntime(monkeypatch):
-    subprocess.run([sys.executable, "-m", "sdk", "inspect", "live", "--unpack", "graphs"], check=True)
-    run_example(monkeypatch, "plain_onnxruntime.py", "graphs", "photo.png", "style.png", "out.png")
+    build_engine("live", "style.onnx", style="style.png", rgb=True)
+    run_example(monkeypatch, "plain_onnxruntime.py", "style.onnx", "photo.png", "out.png")
     assert psnr(np.array(Image.open("out.png")), painted_by_the_sdk()) > 40

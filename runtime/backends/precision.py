@@ -51,10 +51,10 @@ def gpu_model(data: bytes, precision: Precision, *, keep_functions: bool = False
         _fold_weight_casts(model.graph)
         _cast_pictures_first(model.graph)
         _skip_output_copies(model.graph)
-        _drop_unused(model.graph)
+        drop_unused(model.graph)
         if precision == "fp16":
             _convert(model)
-            _drop_unused(model.graph)
+            drop_unused(model.graph)
         if model.functions and not keep_functions:
             model = onnx.inliner.inline_local_functions(model)
     except (DecodeError, ValueError, RuntimeError, onnx.shape_inference.InferenceError) as error:
@@ -154,7 +154,7 @@ def _choose_nodes(graph: GraphProto, floats: set[str]) -> set[int]:
             chosen.add(index)
             halves.update(node.output)
         shared = {name for _, name in _operands(node, floats)}
-        for name in _reads(node):
+        for name in reads(node):
             readers[name].add(index if name in shared else -1)
     # What is only on its way into a convolution may as well travel at half the size.
     for index, node in reversed(list(enumerate(graph.node))):
@@ -164,20 +164,20 @@ def _choose_nodes(graph: GraphProto, floats: set[str]) -> set[int]:
     return chosen
 
 
-def _reads(node: NodeProto) -> Iterator[str]:
+def reads(node: NodeProto) -> Iterator[str]:
     """Its inputs, and whatever the bodies of a Loop or an If read."""
     yield from node.input
     for attribute in node.attribute:
         for inner in attribute.g.node:
-            yield from _reads(inner)
+            yield from reads(inner)
 
 
-def _drop_unused(graph: GraphProto) -> None:
+def drop_unused(graph: GraphProto) -> None:
     needed = {output.name for output in graph.output}
     nodes = []
     for node in reversed(graph.node):
         if needed.intersection(filter(None, node.output)):
-            needed.update(_reads(node))
+            needed.update(reads(node))
             nodes.append(node)
     _replace(graph.node, nodes[::-1])
     _replace(graph.initializer, [tensor for tensor in graph.initializer if tensor.name in needed])

@@ -31,6 +31,11 @@ class TensorRTBackend(GpuBackend):
         for source in plan_sources(graph, precision, self._library, self._cuda.gpu):
             yield partial(_Plan, self._cuda, self._library, self._scratch, graph.name, source)
 
+    def check_plan(self, plan: bytes, original: Graph) -> None:
+        """For a plan that will run elsewhere, with no check around it."""
+        with self._cuda.current():
+            self._check(original, _Plan(self._cuda, self._library, self._scratch, original.name, lambda: plan), True)
+
     def _records(self, lasting: bool) -> bool:
         # RTX compiles kernels for each new size. A stream waits for them. A picture runs on slower ones meanwhile,
         # which a recording of ours would keep for ever, so RTX makes its own.
