@@ -8,7 +8,7 @@ from skimage import data
 
 import sdk
 from runtime.pictures.arrays import resized
-from sdk.sheets import contact_sheet, preset_sheet
+from sdk.sheets import contact_sheet, style_sheet
 
 FOLDER = Path(__file__).parent / "pictures"
 CAT, COFFEE = data.cat()[..., ::-1], data.coffee()[..., ::-1]
@@ -53,7 +53,7 @@ def main() -> None:
     FOLDER.mkdir(exist_ok=True)
     hero = [paint(CAT, name) for name in ("starry-night", "composition-vii", "udnie")]
     save("hero.jpg", np.hstack([CAT, *hero]))
-    save("presets.jpg", preset_sheet(sdk.Stylizer(), CAT))
+    save("presets.jpg", style_sheet(sdk.Stylizer(), CAT, sdk.presets()))
     styles, engines = ("starry-night", "woman-with-a-hat"), ("live", "aespa", "tfpac")
     save("models.jpg", contact_sheet([(f"{e}, {s}", paint(COFFEE, s, e)) for s in styles for e in engines], 3))
     save("controls.jpg", contact_sheet(controls(), 3))

@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from runtime.styles import Blend, Palette, Regions, Style
     from sdk.jobs.files import stylize_file
     from sdk.jobs.folders import FolderReport, stylize_folder
+    from sdk.jobs.stills import stylize_frame
     from sdk.stream import Stream
     from sdk.stylizer import Stylizer
     from sdk.webcam.app import run_webcam
@@ -48,6 +49,7 @@ _HOMES = {
     "Stylizer": "sdk.stylizer",
     "run_webcam": "sdk.webcam.app",
     "stylize_file": "sdk.jobs.files",
+    "stylize_frame": "sdk.jobs.stills",
     "stylize_folder": "sdk.jobs.folders",
 }
 
@@ -56,7 +58,7 @@ __all__ = [
     "FolderReport",
     "ImpastoError", "ImpastoWarning", "InputError", "MissingExtraError", "OutOfMemoryError", "OutputError", "Palette",
     "Regions", "SettingError", "Stream", "Style", "StyleError", "Stylizer", "TrainingError", "presets", "run_webcam",
-    "stylize_file", "stylize_folder",
+    "stylize_file", "stylize_folder", "stylize_frame",
 ]  # fmt: skip
 
 

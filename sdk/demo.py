@@ -10,7 +10,7 @@ from sdk.landscape import draw_landscape
 from sdk.media.clips import TimedPicture
 from sdk.media.picture_writer import write_picture
 from sdk.media.video_writer import write_video
-from sdk.sheets import preset_sheet
+from sdk.sheets import style_sheet
 from sdk.stylizer import Stylizer
 
 HEIGHT, WIDTH, VIDEO_WIDTH = 540, 960, 720
@@ -24,7 +24,7 @@ def write_demo(stylizer: Stylizer, folder: Path, progress: Callable[[float, int]
     write_picture(folder / "original.jpg", Picture(scene))
     stylizer.set_style(POSTER_STYLE)
     write_picture(poster, Picture(stylizer.run(scene)))
-    write_picture(sheet, Picture(preset_sheet(stylizer, scene)))
+    write_picture(sheet, Picture(style_sheet(stylizer, scene, names)))
 
     total = len(names) * FRAMES_A_STYLE
     with write_video(video, VIDEO_WIDTH, HEIGHT, RATE) as writer, stylizer.stream() as stream:

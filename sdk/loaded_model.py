@@ -4,6 +4,7 @@ import threading
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,9 @@ from runtime.styles.encoder import Layer, StyleEncoder
 from runtime.styles.masks import Masks
 from runtime.styles.reading import StyleReader
 from sdk.frames import GivenFrame, open_frame
+from sdk.masks.kinds import masks_of, read_any_mask
+from sdk.masks.people import PersonFinder
+from sdk.masks.segmenter import MaskModel, Segmenter, default_mask_model
 from sdk.settings import CHECKS, OPTIONAL, Settings, UnknownSettingError
 
 _KEPT_MIXTURES = 4
@@ -32,6 +36,7 @@ class PendingFrame:
     model: "LoadedModel"
     frame: GivenFrame
     wait: Callable[[], Any]
+    masks: Masks
 
     def result(self) -> Any:
         with memory_errors("for this picture"):
@@ -48,10 +53,11 @@ class LoadedModel:
         self.engine, self.graphs, self.backend, self.recipe = engine, graphs, backend, recipe
         self.settings = Settings()  # the Stylizer's, which a call or a stream follows unless it has its own
         self.lock = threading.RLock()  # a back end takes one caller at a time
-        self.reader = StyleReader()
+        self.reader = StyleReader(read_any_mask)
         self._encoder = StyleEncoder(engine, threads)
         self._layers: RecentCache[list[Layer]] = RecentCache(_KEPT_MIXTURES)
         self._masks: RecentCache[Masks] = RecentCache(_KEPT_MIXTURES)
+        self._segmenters: RecentCache[Segmenter] = RecentCache(2)
         self._painters: weakref.WeakSet[Painter] = weakref.WeakSet()
         self._closed = False
 
@@ -80,7 +86,7 @@ class LoadedModel:
             {n: x for n, x in given.items() if x is not None or n not in {"style", *CHECKS} - {*OPTIONAL}}
         )
 
-    def choices(self, settings: Settings) -> Choices:
+    def layers(self, settings: Settings) -> list[Layer]:
         """This encodes a new style, so it is called outside the lock, while others go on painting."""
         style, native, grounded = settings.style, settings.stroke == "native", bool(settings.texture)
         if style is None:
@@ -88,18 +94,26 @@ class LoadedModel:
                 "There is no style to paint in. Pass style= (a picture, or a name from sdk.presets()) "
                 "or call set_style()."
             )
-        layers = self._layers.get(
+        return self._layers.get(
             (style, native, grounded), lambda: self._encoder.layers(style, native=native, grounded=grounded)
         )
-        regions = [layer.mask for layer in layers]
+
+    def choices(self, settings: Settings, people: Mapping[str, np.ndarray]) -> Choices:
+        layers = self.layers(settings)
+        given: list[Any] = [*(layer.mask for layer in layers), settings.mask]
+        *regions, limit = given = [people[mask] if isinstance(mask, str) else mask for mask in given]
         # Masks keep their arrays alive, and so their ids their own.
-        masks = self._masks.get(tuple(map(id, [*regions, settings.mask])), lambda: Masks(regions, settings.mask))
-        controls = {name: getattr(settings, name) for name in CHECKS if name != "mask"}
+        masks = (
+            Masks(regions, limit) if people else self._masks.get(tuple(map(id, given)), lambda: Masks(regions, limit))
+        )
+        controls = {name: getattr(settings, name) for name in CHECKS if not name.startswith("mask")}
         return Choices(layers, masks, **controls)
 
     def prepare(self, settings: Settings) -> None:
-        """Encode the style, and build the plan that a blend may need for itself."""
-        for layer in self.choices(settings).layers:
+        """Encode the style, and build the plan that a blend may need for itself. Likewise for finding people."""
+        if _people_masks(settings):
+            self._segmenter(settings)
+        for layer in self.layers(settings):
             with self.lock:
                 self.backend.prepare(self.graphs.frame({name: values.shape for name, values in layer.code.items()}))
 
@@ -110,17 +124,45 @@ class LoadedModel:
         overrides: Mapping[str, Any],
         progress: Progress | None = None,
         cancel: Cancel | None = None,
+        finder: PersonFinder | None = None,
     ) -> PendingFrame:
         settings = replace(self.settings, **overrides)
         with memory_errors("for this picture"):
             frame = open_frame(given, unchanged=settings.strength == 0)
-            choices = replace(self.choices(settings), progress=progress, cancel=cancel)
+            choices = replace(
+                self.choices(settings, self._people(settings, frame, finder)), progress=progress, cancel=cancel
+            )
             with self.lock:
                 self.check_open()
                 if not settings.strength and isinstance(frame.bgr, np.ndarray):
                     painter.reset()  # a stream misses this frame
-                    return PendingFrame(self, frame, np.array(frame.bgr, order="C").view)
-                return PendingFrame(self, frame, painter.start(frame.bgr, frame.size, choices))
+                    return PendingFrame(self, frame, np.array(frame.bgr, order="C").view, choices.masks)
+                return PendingFrame(self, frame, painter.start(frame.bgr, frame.size, choices), choices.masks)
+
+    def _people(self, settings: Settings, frame: GivenFrame, finder: PersonFinder | None) -> dict[str, np.ndarray]:
+        """The frame's "person" and "background", if they are asked for. Only a stream brings a finder."""
+        if not (names := _people_masks(settings)):
+            return {}
+        segmenter, bgr, used = self._segmenter(settings), frame.bgr, finder or PersonFinder()
+        with self.lock:
+            self.check_open()
+            if not isinstance(bgr, np.ndarray):
+                self.backend.write(buffer := self.backend.allocate((1, *frame.size, 3), np.uint8), bgr)
+                bgr = self.backend.read(buffer)()[0]
+            person = used.find(segmenter, bgr)
+        if not finder:
+            used.tell_if_empty("the picture")
+        return {name: person if name == "person" else ~person for name in names}
+
+    def _segmenter(self, settings: Settings) -> Segmenter:
+        model = settings.mask_model or self._default_mask_model
+        with self.lock:
+            self.check_open()
+            return self._segmenters.get(model.digest, lambda: Segmenter(model, self.backend))
+
+    @cached_property
+    def _default_mask_model(self) -> MaskModel:
+        return default_mask_model()
 
     def check_open(self) -> None:
         if self._closed:
@@ -133,4 +175,9 @@ class LoadedModel:
                 painter.release()
             for forget in (self.reader.forget, self._layers.clear, self._masks.clear, self._encoder.close):
                 forget()
+            self._segmenters.clear()
             self.backend.close()
+
+
+def _people_masks(settings: Settings) -> set[str]:
+    return {mask for mask in masks_of(settings.style, settings.mask) if isinstance(mask, str)}

@@ -1,19 +1,26 @@
 """The settings of a Stylizer, a stream or one call, and checking the values that users give them."""
 
-from collections.abc import Callable, Iterable
+import os
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import partial
 from numbers import Integral
+from pathlib import Path
 from typing import Any, TypedDict
 
 import numpy as np
 
 from runtime.errors import SettingError
+from runtime.files import StrPath
 from runtime.paint.choices import checked_share, checked_stroke
 from runtime.paint.sizes import Stroke
-from runtime.styles.description import PictureLike, Resolved, StyleLike
-from runtime.styles.masks import read_mask
+from runtime.styles.description import PictureLike, Resolved, StyleLike, array_digest
+from runtime.styles.reading import files_of
+from runtime.styles.storage import style_digest
+from sdk.masks.kinds import AnyMask, MovingMask, masks_of, read_any_mask
+from sdk.masks.segmenter import MaskModel, read_mask_model
+from sdk.media.sequences import files_named
 
 
 class Overrides(TypedDict, total=False):
@@ -26,6 +33,7 @@ class Overrides(TypedDict, total=False):
     alpha: float | None
     texture: float | None
     mask: PictureLike | None
+    mask_model: StrPath | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +44,8 @@ class Settings:
     keep_color: bool = False
     alpha: float | None = None
     texture: float | None = None
-    mask: np.ndarray | None = None
+    mask: AnyMask | None = None
+    mask_model: MaskModel | None = None
 
 
 class UnknownSettingError(SettingError, AttributeError):
@@ -58,6 +67,27 @@ def checked_count(name: str, value: Any) -> int:
     return int(value)
 
 
+def digests(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Checked settings as plain values, which are the same in any process."""
+
+    def digest(name: str, value: Any) -> Any:
+        if name == "style" and value is not None:
+            return style_digest(value)
+        return array_digest(value) if isinstance(value, np.ndarray) else getattr(value, "digest", value)
+
+    return {name: digest(name, value) for name, value in sorted(settings.items())}
+
+
+def files_behind(given: Any, checked: Any) -> list[Path]:
+    """The files that a setting was read from."""
+    moving = [mask for mask in [*masks_of(checked, None), checked] if isinstance(mask, MovingMask)]
+    named = [] if isinstance(checked, str) else files_of(given)  # not "person" or "native"
+    return [
+        *filter(os.path.isfile, named),
+        *(path for mask in moving for path in files_named(mask.source) if path not in named),
+    ]
+
+
 # For every setting but the style.
 CHECKS: dict[str, Callable[[Any], Any]] = {
     "strength": partial(checked_share, "strength"),
@@ -65,6 +95,7 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
     "keep_color": partial(checked_switch, "keep_color"),
     "alpha": partial(checked_share, "alpha"),
     "texture": partial(checked_share, "texture"),
-    "mask": read_mask,
+    "mask": read_any_mask,
+    "mask_model": read_mask_model,
 }
-OPTIONAL = ("alpha", "texture", "mask")  # None is a value of theirs: the style's own, or no mask
+OPTIONAL = ("alpha", "texture", "mask", "mask_model")  # None is a value of theirs: the default, or no mask

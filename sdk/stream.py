@@ -8,6 +8,7 @@ import numpy as np
 from runtime.errors import Cancel, InputError, SettingError
 from runtime.paint.choices import Progress
 from sdk.loaded_model import LoadedModel, PendingFrame
+from sdk.masks.people import PersonFinder
 from sdk.settings import Overrides
 
 
@@ -17,11 +18,12 @@ class Stream:
     For the settings that it was not given, it follows later changes to its Stylizer.
     """
 
-    __slots__ = ("_closed", "_model", "_overrides", "_painter")  # so that `stream.strength = 0.5` is an error
+    __slots__ = ("_closed", "_finder", "_model", "_overrides", "_painter")  # so `stream.strength = 0.5` is an error
 
     def __init__(self, model: LoadedModel, settings: Mapping[str, Any]) -> None:
         self._model, self._overrides = model, model.overrides(settings)
         self._painter = model.painter(steady=True)
+        self._finder = PersonFinder()
         self._closed = False
 
     def run(
@@ -47,7 +49,7 @@ class Stream:
         if self._closed:
             raise SettingError("This stream is closed. Open another with Stylizer.stream().")
         overrides = self._overrides | self._model.overrides(settings)
-        return self._model.start(self._painter, frame, overrides, progress, cancel)
+        return self._model.start(self._painter, frame, overrides, progress, cancel, self._finder)
 
     def map(self, frames: Iterable[Any], *, cancel: Cancel | None = None) -> Iterator[Any]:
         """Paint frames in order. Each is started before the last is waited for, which keeps a GPU busy."""
@@ -67,14 +69,29 @@ class Stream:
         """Forget the earlier frames, as after a seek. Cuts are found without this."""
         with self._model.lock:
             self._painter.reset()
+            self._finder = PersonFinder()
+
+    def memory(self) -> dict[str, np.ndarray]:
+        """What the stream remembers, for a job that may have to go on in another process."""
+        with self._model.lock:
+            return self._painter.memory() | {f"people.{name}": array for name, array in self._finder.memory.items()}
+
+    def recall(self, memory: Mapping[str, np.ndarray]) -> None:
+        """Take the `memory` that a stream with the same settings had after the frame that this one painted last."""
+        with self._model.lock:
+            self._painter.recall(memory)
+            self._finder.memory = {name: memory[f"people.{name}"] for name in self._finder.memory}
 
     def close(self) -> None:
         self._closed = True
         with self._model.lock:
             self._painter.release()
+        self._finder.tell_if_empty("the clip")
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
+        if exception[0]:  # the frames so far say nothing of the clip
+            self.reset()
         self.close()

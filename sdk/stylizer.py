@@ -7,8 +7,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, Self, TypeVar, Unpack
 
-import numpy as np
-
 from runtime.backends.base import Backend
 from runtime.backends.choice import open_backend
 from runtime.engine import Engine
@@ -19,12 +17,13 @@ from runtime.paint.choices import Progress
 from runtime.paint.recipe import Layout
 from runtime.paint.rehearsal import graphs_of
 from runtime.paint.sizes import Stroke, painting_size
-from runtime.styles.description import PictureLike, Resolved, StyleLike, array_digest
-from runtime.styles.reading import files_of
-from runtime.styles.storage import baked_style, save_style, style_digest
+from runtime.styles.description import PictureLike, Resolved, StyleLike
+from runtime.styles.storage import baked_style, save_style
 from sdk import __version__
 from sdk.loaded_model import LoadedModel
-from sdk.settings import CHECKS, Overrides, UnknownSettingError, checked_count
+from sdk.masks.kinds import AnyMask
+from sdk.masks.segmenter import MaskModel
+from sdk.settings import CHECKS, Overrides, UnknownSettingError, checked_count, digests, files_behind
 from sdk.stream import Stream
 
 T = TypeVar("T")
@@ -56,7 +55,8 @@ class Stylizer:
     keep_color = _Setting[bool]()  # whether to take only the marks, and keep the picture's colours and tones
     alpha = _Setting[float | None]()  # the pattern repeatability, from 0 to 1, or None for the style's own
     texture = _Setting[float | None]()  # marks in flat areas, from 0 to 1, or None for the style's own amount
-    mask = _Setting[np.ndarray | None]()  # white where the picture is to be painted
+    mask = _Setting[AnyMask | None]()  # white where the picture is to be painted, or "person" or "background"
+    mask_model = _Setting[MaskModel | None]()  # an ONNX file that finds people, or None for the default
 
     def __init__(
         self,
@@ -71,6 +71,7 @@ class Stylizer:
         alpha: float | None = None,
         texture: float | None = None,
         mask: PictureLike | None = None,
+        mask_model: StrPath | None = None,
         threads: int | None = None,
     ) -> None:
         threads = None if threads is None else checked_count("threads", threads)
@@ -82,8 +83,9 @@ class Stylizer:
         self._painter = self._model.painter(steady=False)
         self._files = {"engine": [path for path in [Path(engine.name).absolute()] if os.path.isfile(path)]}  # noqa: PTH113
         style = baked_style(engine) if style is None else style
-        controls = {"strength": strength, "stroke": stroke, "keep_color": keep_color, "alpha": alpha}
-        self._change(controls | {"texture": texture, "mask": mask} | ({} if style is None else {"style": style}))
+        controls: dict[str, Any] = {"strength": strength, "stroke": stroke, "keep_color": keep_color, "alpha": alpha}
+        controls |= {"mask": mask, "mask_model": mask_model}
+        self._change(controls | {"texture": texture} | ({} if style is None else {"style": style}))
 
     def run(
         self,
@@ -103,6 +105,13 @@ class Stylizer:
     def stream(self, **settings: Unpack[Overrides]) -> Stream:
         """Open a stream for the consecutive frames of one video. Several may be open at once."""
         return Stream(self._model, settings)
+
+    def checked(self, **settings: Unpack[Overrides]) -> dict[str, Any]:
+        """These settings with their files read, for many calls to share. What a call would refuse is refused now."""
+        changes = self._model.overrides(settings)
+        if (changed := replace(self._model.settings, **changes)).style is not None:
+            self._model.prepare(changed)
+        return changes
 
     def set_style(self, style: "StyleLike | None") -> None:
         """Take a picture in any form, a preset's name, or a Style, Blend, Palette or Regions.
@@ -157,9 +166,7 @@ class Stylizer:
     @property
     def fingerprint(self) -> str:
         """Changes with the weights, the recipe, the style or any setting, but not with process or device."""
-        manifest, settings = self.engine.manifest, self.settings
-        for name, digest in (("style", style_digest), ("mask", array_digest)):
-            settings[name] = None if settings[name] is None else digest(settings[name])
+        manifest, settings = self.engine.manifest, digests(self.settings)
         facts = (__version__, self._recipe_digest, manifest.weights_id, manifest.precision, settings)
         return hashlib.sha256(repr(facts).encode()).hexdigest()[:32]
 
@@ -196,4 +203,4 @@ class Stylizer:
             model.prepare(changed)  # so that a style which does not suit the engine is refused now
         with model.lock:
             model.settings = replace(model.settings, **changes)
-            self._files |= {name: files_of(given[name]) for name in ("style", "mask") if name in given}
+            self._files |= {name: files_behind(given[name], changes[name]) for name in given}

@@ -47,6 +47,7 @@ def users_folder(tmp_path):
         for name in names:
             image.save(tmp_path / name)
     write_clip(tmp_path / "clip.mp4", frames=18)
+    write_clip(tmp_path / "mask.mp4", frames=18, sound=None)
     return tmp_path
 
 

@@ -1,9 +1,11 @@
 """Painting one picture of any size, alone or as a frame of a video."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Mapping
 from typing import Any
 from weakref import WeakValueDictionary
+
+import numpy as np
 
 from runtime.backends.base import Backend
 from runtime.errors import notice
@@ -48,7 +50,7 @@ class Painter:
     def __init__(self, graphs: Graphs, backend: Backend, *, steady: bool = False, recipe: RecipeMaker = Recipe) -> None:
         self._graphs, self._backend, self._steady, self._recipe = graphs, backend, steady, recipe
         self._runners: RecentCache[Runner] = RecentCache(_KEPT_STEADY_RECIPES if steady else _KEPT_RECIPES)
-        self._state: WeakValueDictionary[Hashable, Slot] = WeakValueDictionary()
+        self._state: WeakValueDictionary[Any, Slot] = WeakValueDictionary()
         self._turn = 0
         self._last: tuple[Layout, list[set[str]]] | None = None
 
@@ -71,6 +73,20 @@ class Painter:
     def reset(self) -> None:
         """Forget the earlier frames."""
         self._last = None
+
+    def memory(self) -> dict[str, np.ndarray]:
+        """What the next frame will be told of the earlier ones."""
+        return {name: self._backend.read(slot.buffer)() for name, slot in self._next_state().items()}
+
+    def recall(self, memory: Mapping[str, np.ndarray]) -> None:
+        """Take the `memory` that another painter had after the frame which this one painted last."""
+        for name, slot in self._next_state().items():
+            if name in memory:
+                self._backend.write(slot.buffer, memory[name])
+
+    def _next_state(self) -> dict[str, Slot]:
+        slots = self._state.items() if self._last else ()
+        return {f"{name} {spec.shape}": slot for (name, spec, turn), slot in slots if turn != self._turn}
 
     def release(self) -> None:
         """Also free the buffers that were kept for the next."""

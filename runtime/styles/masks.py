@@ -11,6 +11,7 @@ from runtime.pictures.arrays import Size, to_grey
 from runtime.pictures.given import as_picture
 from runtime.pictures.reading import NotAPictureError
 
+PEOPLE_MASKS = ("person", "background")  # names that the SDK turns into an array for each frame
 _PROPORTION_TOLERANCE = 0.02
 _BAND_ROWS = 512  # so that a huge picture's masks are never floats all at once
 
@@ -45,6 +46,8 @@ class Masks:
 
     def __init__(self, regions: Sequence[np.ndarray | None], limit: np.ndarray | None = None) -> None:
         self.given = [*regions, limit]
+        if not all(mask is None or isinstance(mask, np.ndarray) for mask in self.given):
+            raise StyleError("This mask changes with each frame. Use one frame of it here, or else sdk.stylize_file.")
         self._has_background = regions[0] is None
         self.leave_gaps = limit is not None or not self._has_background
         self._regions = [mask for mask in regions if mask is not None]

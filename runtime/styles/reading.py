@@ -4,7 +4,7 @@ import hashlib
 import io
 import os
 import zipfile
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,7 +29,8 @@ _KEPT_STYLES = 32
 class StyleReader:
     """Gives the same `Source`, and so the same codes, for a picture that it has read lately."""
 
-    def __init__(self) -> None:
+    def __init__(self, read_mask: Callable[[Any], Any] = read_mask) -> None:
+        self._read_mask = read_mask
         self._recent: RecentCache[Resolved] = RecentCache(_KEPT_STYLES)
         self.forget = self._recent.clear
 
@@ -45,7 +46,7 @@ class StyleReader:
                 return Palette((self._uniform(part), entries) for part, entries in style.parts)
             case Regions():
                 background = None if style.background is None else self._uniform(style.background)
-                return Regions(((self._uniform(part), read_mask(mask)) for part, mask in style.parts), background)
+                return Regions([(self._uniform(s), self._read_mask(mask)) for s, mask in style.parts], background)
             case str() | os.PathLike():
                 path = _located(style)
                 stat = path.stat()

@@ -8,7 +8,7 @@ import io
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import msgspec
 import numpy as np
@@ -21,7 +21,7 @@ from runtime.files import StrPath
 from runtime.styles.description import Blend, Code, Palette, Regions, Resolved, Source
 from runtime.styles.ground import SIDE, Ground
 
-FORMAT_VERSION = 2  # 2 added grounds and WebP
+FORMAT_VERSION = 2  # 2 added grounds, WebP and the masks that find people
 PRESETS = Path(__file__).with_name("presets")
 _PRESET_QUALITY = 88
 _MAX_WEBP_PIXELS = 1 << 22
@@ -51,7 +51,7 @@ class StoredPalette(msgspec.Struct, tag="palette"):
 
 
 class StoredRegions(msgspec.Struct, tag="regions"):
-    parts: list[tuple[StoredSource | StoredBlend | StoredPalette, StoredArray]]
+    parts: list[tuple[StoredSource | StoredBlend | StoredPalette, StoredArray | Literal["person", "background"]]]
     background: StoredSource | StoredBlend | StoredPalette | None
 
 
@@ -131,7 +131,7 @@ class _Packer:
             case Palette():
                 return StoredPalette([(self.pack(part), entries) for part, entries in style.parts])
             case Regions():
-                parts = [(self.pack(part), self._array(mask)) for part, mask in style.parts]
+                parts = [(self.pack(part), self._mask(mask)) for part, mask in style.parts]
                 return StoredRegions(parts, style.background and self.pack(style.background))
         codes = {
             key: {name: self._array(values.astype(_CODE_TYPE)) for name, values in code.items()}
@@ -140,6 +140,11 @@ class _Packer:
         ground = style.ground if self._with_codes else None
         marks = (self._array(ground.marks, self._quality), ground.amount) if ground else None
         return StoredSource(self._array(style.picture, self._quality), style.seed, style.is_swatch, codes, marks)
+
+    def _mask(self, mask: Any) -> Any:
+        if self._with_codes and not isinstance(mask, np.ndarray | str):
+            raise StyleError("A mask that is a clip cannot be saved in a style. Save the style without it.")
+        return self._array(mask) if isinstance(mask, np.ndarray) else str(mask)
 
     def _array(self, array: np.ndarray, quality: int | None = None) -> StoredArray:
         data = array.tobytes()
@@ -172,7 +177,7 @@ def _unpack(stored: Stored, members: Mapping[str, bytes]) -> Resolved:
         case StoredPalette():
             return Palette([(_unpack(part, members), entries) for part, entries in stored.parts])
         case StoredRegions():
-            parts = [(_unpack(part, members), pixels(mask)) for part, mask in stored.parts]
+            parts = [(_unpack(s, members), mask if isinstance(mask, str) else pixels(mask)) for s, mask in stored.parts]
             return Regions(parts, None if stored.background is None else _unpack(stored.background, members))
     if stored.seed < 0:
         raise ValueError("a seed is negative")

@@ -10,7 +10,7 @@ _LOG_EVERY_SECONDS = 10
 
 @contextmanager
 def progress_bar(unit: str) -> Iterator[Callable[[float, int], None]]:
-    """Yield a function to call with how many `unit` are done, of how many. Nothing shows until its first call."""
+    """Yield a function to call with how many `unit` are done, of how many or 0. Nothing shows until its first call."""
     from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
@@ -29,12 +29,13 @@ def progress_bar(unit: str) -> Iterator[Callable[[float, int], None]]:
     def update(done: float, total: int) -> None:
         nonlocal logged
         speed = f", {task.speed:.1f} a second" if task.speed else ""
-        bar.update(task_id, completed=done, total=total, speed=speed)
+        bar.update(task_id, completed=done, total=total or None, speed=speed)
         if console.is_terminal:
             bar.start()
         elif time.monotonic() - logged > _LOG_EVERY_SECONDS:  # a log file gets a line now and then
             logged = time.monotonic()
-            print(f"{int(done)}/{total} {unit}{speed}, {task.time_remaining or 0:.0f} s left", file=sys.stderr)
+            left = f", {task.time_remaining or 0:.0f} s left" * bool(total)
+            print(f"{int(done)}/{total or '?'} {unit}{speed}{left}", file=sys.stderr)
 
     try:
         yield update

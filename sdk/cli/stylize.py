@@ -2,7 +2,7 @@
 
 import os
 import sys
-from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,8 +11,9 @@ from typer.core import TyperCommand
 
 from runtime.command import cancel_on_signal
 from runtime.errors import SettingError
-from sdk.cli import options
+from sdk.cli.options import Controls, Start, frame_size, seconds, with_option_groups
 from sdk.cli.progress import progress_bar
+from sdk.cli.style_options import StyleOptions
 
 if TYPE_CHECKING:
     from sdk.jobs.folders import FolderReport
@@ -27,90 +28,76 @@ class StylizeCommand(TyperCommand):
         return super().parse_args(ctx, [bare if (word, after[:1]) == ("--ray", "-") else word for word, after in pairs])
 
 
+@with_option_groups
 def stylize(
-    source: Annotated[Path, Argument(metavar="IN", help="A picture, a video or a folder.", readable=False)],
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="OUT", help="A file, whose extension sets the format, or a folder.")
+    source: Annotated[
+        str, Argument(metavar="IN", help="A picture, a video, frames such as in/%04d.png, a folder, or - for a pipe.")
     ],
-    style: options.Styles = None,
-    engine: options.EngineName = None,
-    device: options.Device = "auto",
-    backend: options.BackendName = "auto",
-    strength: options.Strength = 1.0,
-    stroke: options.Stroke = "1",
-    keep_color: options.KeepColor = False,
-    texture: options.Texture = None,
-    alpha: options.Alpha = None,
-    weight: options.Weights = None,
-    mask: options.Masks = None,
-    palette: options.UsePalette = False,
-    entries: options.Entries = None,
-    seed: options.Seed = None,
-    save_style: options.SaveStyle = None,
-    threads: options.Threads = None,
+    output: Annotated[
+        str, Option("--output", "-o", metavar="OUT", help="A file, whose extension sets the format, or as for IN.")
+    ],
+    *,
+    look: StyleOptions,
+    at: Annotated[list[str] | None, Option(metavar="TIME", help="When in a clip a style begins: one a style.")] = None,
+    fade: Annotated[str, Option(metavar="TIME", help="How long each style of --at takes to come in.")] = "1",
+    controls: Controls,
     size: Annotated[str | None, Option(metavar="WxH", help="Shrink or enlarge the result to fit this box.")] = None,
     quality: Annotated[int | None, Option(metavar="NUMBER", help="1 to 100; visually lossless by default.")] = None,
-    start: Annotated[str, Option(metavar="TIME", help="Where in a clip to begin: seconds, or 1:30.")] = "0",
+    codec: Annotated[str | None, Option(metavar="NAME", help="h264, hevc, prores, prores4444, ffv1 or vp9.")] = None,
+    fps: Annotated[str | None, Option(metavar="RATE", help="A sequence's rate (24), or a new one for a clip.")] = None,
+    start: Start = None,
     duration: Annotated[str | None, Option(metavar="TIME", help="How much of a clip to paint.")] = None,
     metadata: Annotated[bool, Option(help="Keep dates, authors, captions and timecodes; never the place.")] = True,
     overwrite: Annotated[
-        bool, Option("--overwrite", help="Let a folder job replace files that it did not write.")
+        bool, Option("--overwrite", help="Let a folder or a sequence replace files that no job wrote.")
     ] = False,
-    picture_format: Annotated[str | None, Option(metavar="EXT", help="Write a folder's pictures as jpg, say.")] = None,
+    picture_format: Annotated[
+        str | None, Option(metavar="EXT", help="Write a folder's or a pipe's pictures as jpg, say.")
+    ] = None,
     video_format: Annotated[str | None, Option(metavar="EXT", help="Write a folder's videos as mp4, say.")] = None,
     ray: Annotated[
         str | None, Option(metavar="[ADDRESS]", help="Paint a folder on a Ray cluster; alone, in local workers.")
     ] = None,
 ) -> None:
-    """Paint a picture, a video or a folder of them."""
+    """Paint a picture, a video, a frame sequence or a folder."""
     from runtime.pictures.reading import check_input
     from sdk.jobs.files import stylize_file
+    from sdk.media.pipes import is_pipe
+    from sdk.media.sequences import named_source
 
-    is_folder = os.path.isdir(source)  # noqa: PTH112 - Path.is_dir raises on names that are too long
+    is_folder = not is_pipe(source) and os.path.isdir(source)  # noqa: PTH112 - Path.is_dir raises on long names
     if not is_folder:
-        check_input(source)
-        if ray or picture_format or video_format:
+        if not is_pipe(source) and named_source(source) == source:
+            check_input(source)
+        if ray or video_format or (picture_format and not is_pipe(output)):
             raise SettingError(f"--ray, --picture-format and --video-format are for folders, and {source} is a file.")
-        if os.path.isdir(os.path.realpath(output)):  # noqa: PTH112
-            output /= source.name
-    length = None if duration is None else _seconds(duration)
-    job: dict[str, Any] = {"quality": quality, "start": _seconds(start), "duration": length, "metadata": metadata}
-    job["size"] = None if size is None else options.frame_size(size, longest=999_999)
-    stylizer = options.open_stylizer(
-        engine,
-        options.compose_style(style, weight, mask, palette, entries, seed),
-        device="cpu" if ray else device,  # the GPUs are for the workers
-        backend="auto" if ray and backend == "tensorrt" else backend,  # which is their first choice
-        strength=strength,
-        stroke=stroke,
-        keep_color=keep_color,
-        alpha=alpha,
-        texture=texture,
-        threads=threads,
-    )
-    with closing(stylizer):
-        if save_style:
-            options.save_style(stylizer, save_style, source)
+        if not (is_pipe(source) or is_pipe(output)) and os.path.isdir(os.path.realpath(output)):  # noqa: PTH112
+            output = str(Path(output, Path(source).name))
+    elif is_pipe(output):
+        raise SettingError(f"{source} is a folder, which cannot be piped. Name a folder to write.")
+    times = {"start": start, "duration": duration, "fade": fade}
+    job: dict[str, Any] = {name: seconds(text) for name, text in times.items() if text is not None}
+    job |= {"quality": quality, "codec": codec, "fps": fps, "metadata": metadata, "picture_format": picture_format}
+    job["size"] = None if size is None else frame_size(size, longest=999_999)
+    if at:
+        look, job["at"] = look.timed(at)
+    here = controls
+    if ray:  # the GPUs are for the workers, whose first choice is TensorRT
+        here = replace(controls, device="cpu", backend="auto" if controls.backend == "tensorrt" else controls.backend)
+    with look.open(here, source) as stylizer:
         if is_folder:
             from sdk.jobs.folders import stylize_folder
 
-            job |= {"picture_format": picture_format, "video_format": video_format, "ray": ray, "ray_device": device}
+            job |= {"overwrite": overwrite, "video_format": video_format, "ray": ray, "ray_device": controls.device}
             with cancel_on_signal() as cancel, progress_bar("files") as progress:
-                report = stylize_folder(
-                    stylizer, source, output, overwrite=overwrite, progress=progress, cancel=cancel, **job
-                )
-            _print_report(report, output)
+                report = stylize_folder(stylizer, source, output, progress=progress, cancel=cancel, **job)
+            _print_report(report, Path(output))
         else:
             with cancel_on_signal() as cancel, progress_bar("frames") as progress:
-                stylize_file(stylizer, source, output, progress=progress, cancel=cancel, **job)
-            print(output)
-
-
-def _seconds(text: str) -> float:
-    try:
-        return sum(float(part) * 60**place for place, part in enumerate(reversed(text.split(":", 2))))
-    except ValueError:
-        raise SettingError(f"A time is written as 90, 1:30 or 0:01:30.5, not {text!r}.") from None
+                job |= {"overwrite": overwrite or None, "progress": progress, "cancel": cancel}
+                written = stylize_file(stylizer, source, output, **job)
+            if not is_pipe(output):
+                print(written)
 
 
 def _print_report(report: "FolderReport", output: Path) -> None:

@@ -1,6 +1,8 @@
 """`impasto webcam`."""
 
-from contextlib import closing, suppress
+import os
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -8,61 +10,45 @@ from typer import Option
 
 from runtime.command import cancel_on_signal
 from runtime.errors import Cancelled
-from sdk.cli import options
+from sdk.cli.options import Controls, frame_size, with_option_groups
+from sdk.cli.style_options import StyleOptions
 
 
+@with_option_groups
 def webcam(
-    style: options.Styles = None,
+    *,
     camera: Annotated[str, Option(metavar="SOURCE", help="An index, a device, a stream URL or a video file.")] = "0",
-    engine: options.EngineName = None,
-    device: options.Device = "auto",
-    backend: options.BackendName = "auto",
-    strength: options.Strength = 1.0,
-    stroke: options.Stroke = "1",
-    keep_color: options.KeepColor = False,
-    texture: options.Texture = None,
-    alpha: options.Alpha = None,
-    weight: options.Weights = None,
-    mask: options.Masks = None,
-    palette: options.UsePalette = False,
-    entries: options.Entries = None,
-    seed: options.Seed = None,
-    save_style: options.SaveStyle = None,
-    threads: options.Threads = None,
+    look: StyleOptions,
+    controls: Controls,
     size: Annotated[str, Option(metavar="WxH", help="The size to ask the camera for.")] = "1280x720",
+    mirror: Annotated[bool, Option("--mirror", help="Swap left and right, as a mirror does.")] = False,
     adapt: Annotated[bool, Option(help="Lower the painting resolution to hold the camera's rate.")] = True,
+    min_size: Annotated[str | None, Option(metavar="WxH", help="Never lower it below this.")] = None,
     window: Annotated[bool, Option(help="Show a window.")] = True,
     virtual: Annotated[bool, Option("--virtual", help="Feed a virtual camera, for video calls.")] = False,
     record: Annotated[Path | None, Option(metavar="FILE", help="Record from the start into this video.")] = None,
     save_to: Annotated[Path, Option(metavar="FOLDER", help="Where the keys put snapshots and recordings.")] = Path(),
     loop: Annotated[bool, Option("--loop", help="Play a video file over and over.")] = False,
 ) -> None:
-    """Paint a live camera in a window."""
+    """Paint a live camera in a window. Give --style a folder to step through its pictures."""
+    from sdk.style_lists import is_style_folder, listed_styles
     from sdk.webcam.app import run_webcam
 
-    camera_size = options.frame_size(size)
-    stylizer = options.open_stylizer(
-        engine,
-        options.compose_style(style, weight, mask, palette, entries, seed),
-        device=device,
-        backend=backend,
-        strength=strength,
-        stroke=stroke,
-        keep_color=keep_color,
-        alpha=alpha,
-        texture=texture,
-        threads=threads,
-    )
-    with closing(stylizer):
-        if save_style:
-            options.save_style(stylizer, save_style, camera)
+    camera_size, floor = frame_size(size), None if min_size is None else frame_size(min_size, option="--min-size")
+    styles = None
+    if look.style and any(map(is_style_folder, look.style)):
+        look, styles = replace(look, style=[*map(os.fspath, listed_styles(look.style))]).in_turn("a folder of styles")
+    with look.open(controls, camera) as stylizer:
         try:
             with cancel_on_signal() as cancel:
                 report = run_webcam(
                     stylizer,
                     camera,
+                    styles=styles,
                     size=camera_size,
+                    mirror=mirror,
                     adapt=adapt,
+                    min_size=floor,
                     window=window,
                     virtual=virtual,
                     record=record,

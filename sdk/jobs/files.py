@@ -1,39 +1,28 @@
-"""Painting one picture, animation or video into another file."""
+"""Painting one picture or clip into another. Either may be a file, a frame sequence or a pipe."""
 
 import os
-from collections import deque
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
+from typing import Unpack
 
-import numpy as np
-
-from runtime.errors import Cancel, InputError, OutputError, SettingError, memory_errors, stop_if_cancelled
+from runtime.errors import Cancel, OutputError, SettingError, memory_errors, notice, stop_if_cancelled
 from runtime.files import StrPath, atomic_output, check_output, checked_path
-from runtime.pictures.reading import NotAPictureError, has_more_frames, open_picture, read_picture
-from sdk.media.animation import ANIMATED_FORMATS, AnimationReader, write_animation
-from sdk.media.background import read_ahead, write_behind
-from sdk.media.clips import Clip, ClipWriter, Span, TimedPicture
-from sdk.media.fitting import Box, checked_box, fitted
-from sdk.media.picture_writer import PICTURE_FORMATS, Output, picture_format, write_picture
+from sdk.jobs.clips import at_output_rate, open_writer, paint_clip
+from sdk.jobs.options import Cues, FileOptions, Rate, file_options
+from sdk.jobs.sequence_writer import write_sequence
+from sdk.jobs.stills import opened, paint_still, read_still
+from sdk.media import picture_writer
+from sdk.media.animation import AnimationReader
+from sdk.media.clips import Clip
+from sdk.media.opening import Source, piped_name
+from sdk.media.picture_writer import PICTURE_FORMATS, Output, write_picture
+from sdk.media.pipes import check_output_pipe, is_pipe, piped_input, piped_output
+from sdk.media.sequences import FramePattern, files_named, frame_pattern, named_source
+from sdk.settings import Overrides
 from sdk.shield import Progress, shielded
 from sdk.stylizer import Stylizer
-
-
-@dataclass(frozen=True)
-class FileOptions:
-    """Besides the Stylizer, all that decides what a file becomes."""
-
-    quality: int | None
-    span: Span
-    metadata: bool
-    box: Box | None
-
-    def __post_init__(self) -> None:
-        if self.quality is not None and not (isinstance(self.quality, int) and 1 <= self.quality <= 100):
-            raise SettingError(f"The quality must be a whole number from 1 to 100, not {self.quality!r}.")
 
 
 def stylize_file(
@@ -43,35 +32,70 @@ def stylize_file(
     *,
     size: tuple[int, int] | None = None,
     quality: int | None = None,
-    start: float = 0.0,
+    codec: str | None = None,
+    fps: Rate | None = None,
+    start: float | None = None,
     duration: float | None = None,
+    at: Cues | None = None,
+    fade: float = 1.0,
     metadata: bool = True,
-    overwrite: bool = True,
+    overwrite: bool | None = None,
+    picture_format: str | None = None,
     progress: Progress | None = None,
     cancel: Cancel | None = None,
+    **settings: Unpack[Overrides],
 ) -> Path:
-    """Paint the picture, animation or video `source` into `target`, whose extension sets the format.
+    """Paint the picture or clip `source` into `target`, whose extension sets the format.
 
-    `size` is the width and height of a box that the result is shrunk or enlarged to fit.
-    `quality` runs from 1 to 100, and is visually lossless by default. `start` and `duration` choose part of a clip, in
-    seconds. `metadata` keeps dates, authors, captions and the like. `progress` is told the frames done and their total.
-    Setting `cancel` raises `Cancelled`. `target` appears only when it is complete.
+    Either may be a frame sequence, such as "in/%04d.png", or "-" for a pipe, to which `picture_format` applies.
+    The result is fitted to the width and height `size`. `quality` runs from 1 to 100, and is visually lossless by
+    default. `start` and `duration` choose part of a clip, in seconds. `at` lists (style, seconds) pairs, and each style
+    takes `fade` seconds to come in. `metadata` keeps dates, authors and the like. Any setting holds for this job alone.
+    `progress` is told the frames done and their total, or 0 for a pipe. Setting `cancel` raises `Cancelled`.
+    A file appears only when it is complete.
     """
-    options = FileOptions(quality, Span(start, duration), metadata, checked_box(size))
-    if not overwrite and os.path.lexists(os.path.realpath(checked_path(target, OutputError))):
+    options = file_options(
+        stylizer,
+        size=size,
+        quality=quality,
+        codec=codec,
+        fps=fps,
+        start=start,
+        duration=duration,
+        at=at,
+        fade=fade,
+        metadata=metadata,
+        settings=settings,
+    )
+    path = checked_path(target, OutputError)
+    if is_pipe(target):
+        check_output_pipe()
+    elif picture_format:
+        raise SettingError(f"A picture format is for a folder or a pipe. The name {target} sets its own.")
+    elif overwrite is False and os.path.lexists(os.path.realpath(path)):
         raise OutputError(f"{target} exists already. Choose another name, or pass overwrite=True.")
-    shielded(partial(paint_file, stylizer, source, target, options, atomic_output), progress, cancel)
-    return Path(target)
+
+    def job(progress: Progress, cancel: Cancel) -> None:
+        with piped_input(cancel) if is_pipe(source) else nullcontext(named_source(source)) as named:
+            if is_pipe(target):
+                paint_file(stylizer, named, piped_name(named, picture_format), options, piped_output, progress, cancel)
+            else:
+                frames = frame_pattern(path) if path.suffix.lower() in PICTURE_FORMATS else None
+                paint_file(stylizer, named, frames or path, options, atomic_output, progress, cancel, bool(overwrite))
+
+    shielded(job, progress, cancel)
+    return path
 
 
 def paint_file(
     stylizer: Stylizer,
-    source: StrPath,
-    target: StrPath,
+    source: Source,
+    target: StrPath | FramePattern,
     options: FileOptions,
     output: Output,
     progress: Progress,
     cancel: Cancel | None,
+    overwrite_frames: bool = False,
 ) -> None:
     @contextmanager
     def unless_cancelled(name: StrPath) -> Iterator[Path]:
@@ -81,22 +105,32 @@ def paint_file(
             stop_if_cancelled(cancel)
 
     stop_if_cancelled(cancel)
-    check_output(target, inputs=[checked_path(source, InputError), *stylizer.files])
-    gpu = gpu_index(stylizer)
-    with memory_errors(f"to paint {source}"):
-        if clip := _open_clip(source, target, options, gpu, cancel):
-            with closing(clip), _open_writer(clip, target, options, gpu, unless_cancelled) as writer:
-                _paint_clip(stylizer, clip, writer, options, progress)
-            return
-        picture = fitted(read_picture(source), options.box)
-        if not options.span.is_whole:
-            raise SettingError(f"A start or a duration needs a clip, and {source} is painted as one picture.")
-        picture_format(target, *picture.bgr.shape[1::-1])  # refuse a format that cannot hold it before painting
-        # One name, so that the original is freed.
-        picture = replace(
-            picture, bgr=stylizer.run(picture.bgr, cancel=cancel), tags=picture.tags if options.metadata else {}
-        )
-        write_picture(target, picture, quality=options.quality, output=unless_cancelled)
+    pattern, name = (target, str(target)) if isinstance(target, FramePattern) else (None, target)
+    inputs, suffix = [*files_named(source), *stylizer.files, *options.files], Path(name).suffix.lower()
+    if not is_pipe(name):
+        check_output(name, inputs=inputs)
+    if options.codec and suffix in PICTURE_FORMATS:
+        raise SettingError(f"A codec is for video, and {name} is none. Leave it out, or write .mp4, .mov or .mkv.")
+    for_video, gpu = bool(pattern) or suffix not in PICTURE_FORMATS, gpu_index(stylizer)
+    reading = replace(options, box=options.box and replace(options.box, for_video=for_video))
+    with memory_errors(f"to paint {source}"), opened(source, reading, gpu, cancel) as read:
+        if read and (for_video or suffix in _animated_suffixes(read)):
+            clip = at_output_rate(read, name, options)
+            with (
+                write_sequence(pattern, source, clip, options, stylizer.fingerprint, inputs, overwrite_frames)
+                if pattern
+                else open_writer(clip, read, name, options, gpu, unless_cancelled)
+            ) as writer:
+                return paint_clip(stylizer, clip, writer, options, progress, cancel)
+        frame = read_still(source, read, options)
+        if read:
+            _check_one_frame(source, read, name, options)
+        elif pattern:
+            raise OutputError(f"{source} is one picture, and {pattern} names frames. Name one file to write.")
+        picture_writer.picture_format(name, *frame.picture.bgr.shape[1::-1])  # before painting, as that takes time
+        picture = paint_still(stylizer, frame, read, options, progress, cancel)
+        del frame  # to make room for the encoder
+        return write_picture(name, picture, quality=options.quality, output=unless_cancelled)
 
 
 def gpu_index(stylizer: Stylizer) -> int | None:
@@ -105,63 +139,18 @@ def gpu_index(stylizer: Stylizer) -> int | None:
     return int(index or 0) if kind == "cuda" else None
 
 
-def _open_clip(
-    source: StrPath, target: StrPath, options: FileOptions, gpu: int | None, cancel: Cancel | None
-) -> Clip | None:
-    """None if the job is one picture."""
-    kind = PICTURE_FORMATS.get(Path(target).suffix.lower())
-    span, box = options.span, options.box and replace(options.box, for_video=not kind)
-    try:
-        with open_picture(source) as image:
-            moves = image.format in ANIMATED_FORMATS and has_more_frames(image)
-    except NotAPictureError:
-        from sdk.media.video_reader import VideoReader  # PyAV is slow to import, and pictures need none of it
-
-        return VideoReader(source, span, box, gpu=gpu, cancel=cancel)
-    except InputError:  # a rare layout, or a fault that reading it will name
-        return None
-    return AnimationReader(source, span, box) if moves and (not kind or kind.animated) else None
+def _animated_suffixes(clip: Clip) -> list[str]:
+    """A video's .png is one of its frames, but an animation's is an animation."""
+    if isinstance(clip, AnimationReader):
+        return [suffix for suffix, kind in PICTURE_FORMATS.items() if kind.animated]
+    return [".gif", ".webp"]
 
 
-def _open_writer(
-    clip: Clip, target: StrPath, options: FileOptions, gpu: int | None, output: Output
-) -> AbstractContextManager[ClipWriter]:
-    suffix = Path(target).suffix.lower()
-    if suffix in (PICTURE_FORMATS if isinstance(clip, AnimationReader) else (".gif", ".webp")):
-        return write_animation(target, clip, quality=options.quality, output=output)
-    from sdk.media.video_reader import VideoReader
-    from sdk.media.video_writer import write_video
-
-    return write_video(
-        target,
-        clip.width,
-        clip.height,
-        clip.rate,
-        tracks_from=clip if isinstance(clip, VideoReader) else None,
-        quality=options.quality,
-        gpu=gpu,
-        metadata=options.metadata,
-        output=output,
-    )
-
-
-def _paint_clip(stylizer: Stylizer, clip: Clip, writer: ClipWriter, options: FileOptions, progress: Progress) -> None:
-    """Decoding and encoding run on threads of their own, while this one paints. `progress` raises to cancel."""
-    in_flight: deque[TimedPicture] = deque()
-
-    def pixels(frames: Iterator[TimedPicture]) -> Iterator[np.ndarray]:
-        for frame in frames:
-            in_flight.append(frame)
-            yield frame.picture.bgr
-
-    progress(0, clip.frame_count)
-    with (
-        read_ahead(clip.frames()) as frames,
-        write_behind(writer.write) as write,
-        stylizer.stream() as stream,
-    ):
-        for done, painted in enumerate(stream.map(pixels(frames)), 1):
-            frame = in_flight.popleft()
-            tags = frame.picture.tags if options.metadata else {}
-            write(replace(frame, picture=replace(frame.picture, bgr=painted, tags=tags)))
-            progress(done, max(done, clip.frame_count))
+def _check_one_frame(source: Source, clip: Clip, target: StrPath, options: FileOptions) -> None:
+    if isinstance(clip, AnimationReader) and not (options.has_start or options.span.duration):
+        notice(f"{source} has several frames or pages; only the first is used.")
+    elif options.span.duration or not options.has_start:
+        raise OutputError(
+            f"Cannot write a video as {target}. Name a video, such as .mp4, or frames, such as out/%04d.png. "
+            "For one frame, give a --start and no --duration."
+        )

@@ -5,20 +5,20 @@ import os
 from collections.abc import Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from runtime.errors import Cancel, Cancelled, InputError, OutputError
+from runtime.errors import Cancel, Cancelled, InputError, OutputError, notice
 from runtime.files import StrPath, checked_path, partial_path, temporary
 from runtime.pictures.reading import has_more_frames, open_picture
 from sdk.jobs.cluster import is_connected, paint_on_cluster
-from sdk.jobs.files import FileOptions
-from sdk.jobs.ledger import open_ledger
+from sdk.jobs.ledger import file_version, open_ledger
 from sdk.jobs.local_workers import paint_on_local_workers
+from sdk.jobs.options import Cues, Rate, file_options
 from sdk.jobs.tasks import MEDIA_SUFFIXES, Task, is_video, list_folder, paint_task
-from sdk.media.clips import Span
-from sdk.media.fitting import Box, checked_box
+from sdk.media.fitting import Box
+from sdk.media.sequences import likely_sequences
 from sdk.shield import Progress, shielded
 from sdk.stylizer import Stylizer
 
@@ -44,8 +44,12 @@ def stylize_folder(
     *,
     size: tuple[int, int] | None = None,
     quality: int | None = None,
-    start: float = 0.0,
+    codec: str | None = None,
+    fps: Rate | None = None,
+    start: float | None = None,
     duration: float | None = None,
+    at: Cues | None = None,
+    fade: float = 1.0,
     metadata: bool = True,
     overwrite: bool = False,
     picture_format: str | None = None,
@@ -62,7 +66,18 @@ def stylize_folder(
     Only with `overwrite` are files replaced that no job wrote. `progress` is told the files done and their total.
     """
     source, target = checked_path(source, InputError), checked_path(target, OutputError)
-    options = FileOptions(quality, Span(start, duration), metadata, checked_box(size))
+    options = file_options(
+        stylizer,
+        size=size,
+        quality=quality,
+        codec=codec,
+        fps=fps,
+        start=start,
+        duration=duration,
+        at=at,
+        fade=fade,
+        metadata=metadata,
+    )
     _check_folders(source, target)
     report = FolderReport()
 
@@ -70,11 +85,17 @@ def stylize_folder(
         listing = list_folder(source, target, picture_format, video_format)
         if not listing.pairs and not listing.unreadable:
             raise InputError(f"{source} holds no pictures or videos. Check the path.")
-        _refuse_overwriting_inputs(listing.pairs, stylizer.files)
+        _refuse_overwriting_inputs(listing.pairs, [*stylizer.files, *options.files])
+        for pattern in likely_sequences(old for old, _ in listing.pairs)[:1]:
+            notice(
+                f"{pattern.folder} holds numbered frames. Each is painted on its own, which flickers as video. "
+                f"To paint them as one steady clip, name '{pattern}' as the input."
+            )
         report.ignored, report.failed = listing.ignored, listing.unreadable
-        whole, fingerprint = replace(options, span=Span()), stylizer.fingerprint
+        whole, fingerprint = options.for_pictures(), stylizer.fingerprint
         tasks = [Task(old, new, partial_path(new), options if is_video(old) else whole) for old, new in listing.pairs]
-        recipes = {task: _recipe(task, fingerprint) for task in tasks}
+        facts = {each: each.facts() for each in (options, whole)}
+        recipes = {task: _recipe(task, fingerprint, facts[task.options]) for task in tasks}
         with open_ledger(target, [task.target for task in tasks]) as ledger, ExitStack() as partials:
             pending = []
             for task in tasks:
@@ -141,15 +162,10 @@ def _refuse_overwriting_inputs(pairs: list[tuple[Path, Path]], style_files: list
             raise OutputError(f"{target} is also an input, and would be lost. Choose another output folder.")
 
 
-def _recipe(task: Task, fingerprint: str) -> str:
+def _recipe(task: Task, fingerprint: str, options: str) -> str:
     """Everything that decides an output."""
-    version = None
-    with suppress(OSError):  # painting it will say what is wrong
-        status = task.source.stat()
-        version = status.st_size, status.st_mtime_ns
-    options, span = task.options, task.options.span
-    facts = fingerprint, task.source.name, version, options.quality, float(span.start), float(span.duration or 0)
-    return hashlib.sha256(ascii((*facts, options.metadata, options.box)).encode()).hexdigest()[:32]
+    facts = fingerprint, task.source.name, file_version(task.source), options
+    return hashlib.sha256(ascii(facts).encode()).hexdigest()[:32]
 
 
 def _paint_here(

@@ -99,6 +99,13 @@ def open_ledger(folder: Path, targets: Iterable[Path] = ()) -> Iterator[Ledger]:
         ) from error
 
 
+def file_version(path: Path) -> tuple[int, int] | None:
+    with suppress(OSError):  # painting it will say what is wrong
+        status = path.stat()
+        return status.st_size, status.st_mtime_ns
+    return None
+
+
 def _line(entry: _Entry) -> bytes:
     return msgspec.json.encode(entry) + b"\n"
 

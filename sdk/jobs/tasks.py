@@ -10,8 +10,9 @@ from typing import ClassVar
 from runtime.errors import Cancel, Cancelled, DeviceError, ImpastoError, InputError, SettingError
 from runtime.files import writing_to
 from runtime.pictures.reading import CAMERA_RAW_SUFFIXES, check_input
-from sdk.jobs.files import FileOptions, paint_file
+from sdk.jobs.files import paint_file
 from sdk.jobs.ledger import LEDGER_NAME, Ledger
+from sdk.jobs.options import FileOptions
 from sdk.media import containers
 from sdk.media.picture_writer import PICTURE_FORMATS
 from sdk.media.video_formats import VIDEO_FORMATS

@@ -1,8 +1,9 @@
 """Animated GIF, PNG, WebP and AVIF, read and written as clips."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from fractions import Fraction
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -37,13 +38,14 @@ class AnimationReader:
                 self._indices = range(bool(image.info.get("default_image")), getattr(image, "n_frames", 1))
                 check_size(self._path, *image.size)
                 image.seek(self._indices[0])
-            self.height, self.width = self._picture().bgr.shape[:2]
-            self.frame_count = len(self._indices)
-            if not span.is_whole:
-                with open_picture(path) as scout:
-                    self.frame_count = sum(1 for _ in self._seek_through_span(scout))
+            first = self._picture()
+            (self.height, self.width), self.transparent = first.bgr.shape[:2], first.alpha is not None
+            with open_picture(path) as scout:
+                delays = [delay for _, delay in self._seek_through_span(scout)]
+            if not delays:
+                raise InputError(f"{path} ends before {span.start:g} s. Choose an earlier start.")
             self._open = stack.pop_all()
-        self.rate = 1 / _delay(image)
+        self.frame_count, self.rate, self.constant_rate = len(delays), 1 / min(delays), len(set(delays)) == 1
         # A GIF counts its repeats, and the others their plays.
         loop = image.info.get("loop", None if image.format == "GIF" else 0)
         self.plays: int = 1 if loop is None else loop + 1 if loop and image.format == "GIF" else loop
@@ -53,8 +55,6 @@ class AnimationReader:
         for time, delay in self._seek_through_span(self._image):
             origin = time if origin is None else origin
             yield TimedPicture(self._picture(), time - origin, delay)
-        if origin is None:
-            raise InputError(f"{self._path} ends before {self._span.start:g} s. Choose an earlier start.")
 
     def close(self) -> None:
         self._open.close()
@@ -83,7 +83,8 @@ def _delay(image: Image.Image) -> Fraction:
 
 
 class AnimationWriter:
-    def __init__(self, kind: PictureFormat) -> None:
+    def __init__(self, kind: PictureFormat, check_length: Callable[[int], None]) -> None:
+        self._check_length = check_length  # a pipe tells its length only by ending
         self._is_gif = kind.name == "GIF"
         self.images: list[Image.Image] = []
         self.delays: list[int] = []  # milliseconds
@@ -97,6 +98,7 @@ class AnimationWriter:
         if self._is_gif and self.delays and self.delays[-1] < 20:  # browsers would stretch it to 100 ms
             self.delays[-1] += end - start
             return
+        self._check_length(len(self.images))
         self.delays.append(end - start)
         self.tags = self.tags or frame.picture.tags
         self.transparent |= frame.picture.alpha is not None and not frame.picture.alpha.all()
@@ -109,12 +111,8 @@ def write_animation(
 ) -> Iterator[AnimationWriter]:
     """Yield a writer for the frames of `like`."""
     kind = picture_format(path, like.width, like.height)
-    if like.frame_count * like.width * like.height > MAX_ANIMATION_PIXELS:
-        raise OutputError(
-            f"Cannot write {path}: {like.frame_count} frames of {like.width}x{like.height} are over the limit of "
-            f"{MAX_ANIMATION_PIXELS // 10**6} megapixels for an animation. Use .mp4, or a shorter --duration."
-        )
-    writer = AnimationWriter(kind)
+    _check_length(path, like, like.frame_count)
+    writer = AnimationWriter(kind, partial(_check_length, path, like))
     with output(path) as file:
         yield writer
         options = kind.options(quality, like.width * like.height) | picture_tag_options(writer.tags, kind.name, path)
@@ -129,6 +127,14 @@ def write_animation(
             writer.images[0].save(file, kind.name, save_all=True, append_images=writer.images[1:], **options)
         if kind.name == "WEBP" and writer.transparent:
             _declare_alpha(file)
+
+
+def _check_length(path: StrPath, like: Clip, count: int) -> None:
+    if count * like.width * like.height > MAX_ANIMATION_PIXELS:
+        raise OutputError(
+            f"Cannot write {path}: {count} frames of {like.width}x{like.height} are over the limit of "
+            f"{MAX_ANIMATION_PIXELS // 10**6} megapixels for an animation. Use .mp4, or a shorter --duration."
+        )
 
 
 def _gif_frame(picture: Picture) -> Image.Image:

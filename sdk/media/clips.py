@@ -1,6 +1,8 @@
 """What readers and writers of moving pictures agree on."""
 
+import math
 from collections.abc import Generator
+from contextlib import closing
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Protocol
@@ -43,20 +45,51 @@ class Span:
     def is_whole(self) -> bool:
         return self == Span()
 
+    def frames_at(self, rate: Fraction) -> range:
+        """The frames of a clip at a constant rate, counted from 0. There is always one."""
+        first = math.floor(self.start * rate + 0.5)
+        return range(first, first + max(1, math.ceil(self.length * rate - 0.5)))
+
 
 class Clip(Protocol):
-    """A video or an animation, open for reading."""
+    """A video, an animation, a frame sequence or a pipe, open for reading."""
 
     width: int
     height: int
-    rate: Fraction  # the usual frames a second; each frame has its own time
-    frame_count: int  # may be off by a few
+    frame_count: int  # may be off by a few; 0 is unknown
     plays: int  # how often an animation of it should play; 0 is for ever
+    transparent: bool  # whether its frames may have alpha
+
+    @property
+    def rate(self) -> Fraction:
+        """The usual frames a second. Each frame has its own time."""
+
+    @property
+    def constant_rate(self) -> bool: ...
 
     def frames(self) -> Generator[TimedPicture]:
         """Every frame of the span, upright and of one size. Call it once."""
 
     def close(self) -> None: ...
+
+
+class Retimed:
+    """A `Clip` at another rate, or at a constant one. Frames are dropped and repeated, so that its length stays."""
+
+    constant_rate = True
+
+    def __init__(self, clip: Clip, rate: Fraction) -> None:
+        self.width, self.height, self.plays, self.transparent = clip.width, clip.height, clip.plays, clip.transparent
+        self.rate, self.frame_count = rate, round(clip.frame_count * rate / clip.rate)
+        self._clip, self.close = clip, clip.close
+
+    def frames(self) -> Generator[TimedPicture]:
+        count, leeway = 0, 1 / max(self.rate, self._clip.rate) / 2
+        with closing(self._clip.frames()) as frames:
+            for frame in frames:
+                while not count or count / self.rate + leeway < frame.time + frame.duration:
+                    yield TimedPicture(frame.picture, count / self.rate, 1 / self.rate)
+                    count += 1
 
 
 class ClipWriter(Protocol):

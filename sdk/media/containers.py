@@ -15,6 +15,7 @@ from av.video.stream import VideoStream
 
 from runtime.errors import InputError, is_out_of_memory
 from runtime.files import StrPath
+from sdk.media.fitting import MAX_VIDEO_SIDE
 
 # FFmpeg would also open playlists, which name other files and hosts, and would draw a text file as a video.
 # Sound formats are here so that they can be refused for the right reason.
@@ -75,6 +76,15 @@ def video_stream(container: InputContainer, path: StrPath) -> VideoStream:
 
 def coded_size(stream: VideoStream) -> tuple[int, int]:
     return stream.codec_context.width, stream.codec_context.height
+
+
+def check_sides(stream: VideoStream, name: object) -> None:
+    width, height = coded_size(stream)
+    if max(width, height) > MAX_VIDEO_SIDE:
+        raise InputError(
+            f"{name} is too large: {width}x{height}, and the limit for video is "
+            f"{MAX_VIDEO_SIDE} pixels a side. Scale it down."
+        )
 
 
 def frame_rate(stream: VideoStream) -> Fraction:

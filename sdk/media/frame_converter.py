@@ -51,7 +51,8 @@ class FrameConverter:
         self.width, self.height = (height, width) if self._turned else (width, height)
         if box and (size := box.fit(self.width, self.height)) != (self.width, self.height):
             (self.width, self.height), self._scaling = size, Interpolation.LANCZOS | _EXACT
-        self._reformatter = VideoReformatter()
+        self.transparent = _has_alpha(first.frame)
+        self._reformatter, self._interleaver = VideoReformatter(), VideoReformatter()
         self._interlaced = False
         self._layout: tuple[int, int, str, bool] | None = None
         self._graph: Graph | None = None
@@ -102,20 +103,22 @@ class FrameConverter:
     def _to_picture(self, frame: av.VideoFrame, decoded: DecodedFrame) -> TimedPicture:
         width, height = self._fitted_size(frame, decoded.pixel_aspect)
         table = _srgb_table(frame.color_primaries, frame.color_trc)
-        transparent = frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
-        # Players take untagged high definition for BT.709, and the scaler would take it for BT.601.
-        untagged_hd = frame.colorspace == _UNSPECIFIED_MATRIX and max(frame.width, frame.height) >= 1280
+        transparent = _has_alpha(frame)
+        untagged_hd = frame.colorspace == _UNSPECIFIED_MATRIX and is_high_definition(frame.width, frame.height)
         is_yuv = frame.format.name.startswith(("yuv4", "yuva", "nv", "p0", "p2", "p4", "uyvy", "yuyv"))
-        pixels: np.ndarray = self._reformatter.reformat(
+        rgb = self._reformatter.reformat(
             frame,
             width,
             height,
-            "bgra" if transparent else "bgr24",
+            # The scaler has vector code for planes only: by way of them, the same pixels come in half the time.
+            "bgra" if transparent else "gbrp" if is_yuv and self._scaling & _EXACT else "bgr24",
             src_colorspace=Colorspace.ITU709 if untagged_hd and is_yuv else None,
             dst_color_range=ColorRange.JPEG,
             interpolation=self._scaling,
             threads=scaler_threads(frame),
-        ).to_ndarray()
+        )
+        rgb = rgb if transparent else self._interleaver.reformat(rgb, format="bgr24", threads=1)
+        pixels: np.ndarray = rgb.to_ndarray()
         if table:
             pixels = np.array(Image.fromarray(pixels).filter(table))
         if (width, height) != (self.width, self.height):
@@ -134,6 +137,15 @@ class FrameConverter:
             return self.width, self.height
         width, height = round(self.height * aspect), round(self.width / aspect)
         return max(1, min(self.width, width)), max(1, min(self.height, height))
+
+
+def is_high_definition(width: int, height: int) -> bool:
+    """Players take such video for BT.709 if it is untagged. The scaler would take it for BT.601."""
+    return max(width, height) >= 1280
+
+
+def _has_alpha(frame: av.VideoFrame) -> bool:
+    return frame.format.has_palette or any(part.is_alpha for part in frame.format.components)
 
 
 def scaler_threads(frame: av.VideoFrame) -> int:

@@ -17,7 +17,7 @@ from runtime.pictures.reading import check_input
 from sdk.media import containers
 from sdk.media.clips import Span, TimedPicture, Timeline
 from sdk.media.containers import exact
-from sdk.media.fitting import MAX_VIDEO_SIDE, Box
+from sdk.media.fitting import Box
 from sdk.media.frame_converter import DecodedFrame, FrameConverter
 from sdk.media.survey import Survey
 
@@ -54,10 +54,11 @@ class VideoReader:
                 with suppress(av.FFmpegError, InputError, RuntimeError):
                     first = self._open(HWAccel("cuda", str(gpu)))
             first = first or self._open(None)
-        self.frame_count = self.survey.frame_count
+        self.frame_count, self.constant_rate = self.survey.frame_count, self.survey.constant_rate
         self._decoded = itertools.chain([first], self._decoded_after_first)
         self._converter = FrameConverter(first, crop, box, quick=quick)
         self.width, self.height = self._converter.width, self._converter.height
+        self.transparent = self._converter.transparent
         # The source's time that becomes the output's zero: the first frame's, unless that is far from the start.
         leeway = 1 / self.rate / 2 if span.start else _PRIMING
         self.origin = first.time if abs(first.time - self._start) <= leeway else self._start
@@ -160,12 +161,7 @@ class VideoReader:
 
 def _checked_stream(container: av.container.InputContainer, path: StrPath) -> av.VideoStream:
     stream = containers.video_stream(container, path)
-    width, height = containers.coded_size(stream)
-    if max(width, height) > MAX_VIDEO_SIDE:
-        raise InputError(
-            f"{path} is too large: {width}x{height}, and the limit for video is "
-            f"{MAX_VIDEO_SIDE} pixels a side. Scale it down."
-        )
+    containers.check_sides(stream, path)
     containers.refuse_dolby_vision(stream, path)
     for other in containers.moving_streams(container):
         if other.index != stream.index:

@@ -5,6 +5,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -13,10 +14,13 @@ from runtime.files import StrPath, check_output
 from runtime.pictures.arrays import Size
 from sdk.jobs.files import gpu_index
 from sdk.media.camera import Camera, Shot, import_opencv
+from sdk.media.fitting import checked_box
 from sdk.media.video_formats import video_format
 from sdk.media.virtual_camera import virtual_camera
 from sdk.media.window import PreviewWindow
 from sdk.shield import Progress, shielded
+from sdk.stream import Stream
+from sdk.style_lists import listed_styles
 from sdk.stylizer import Stylizer
 from sdk.webcam.governor import Governor
 from sdk.webcam.keys import KeyActions
@@ -44,8 +48,11 @@ def run_webcam(
     stylizer: Stylizer,
     camera: int | StrPath = 0,
     *,
+    styles: Any = None,
     size: tuple[int, int] = (1280, 720),
+    mirror: bool = False,
     adapt: bool = True,
+    min_size: tuple[int, int] | None = None,
     window: bool = True,
     virtual: bool = False,
     record: StrPath | None = None,
@@ -55,11 +62,16 @@ def run_webcam(
 ) -> WebcamReport:
     """Paint `camera` (an index, a device, a stream URL or a video file) until Q, Ctrl-C or the file's end.
 
-    `size` is the width and height to ask a device for. `adapt` lowers the painting resolution to hold its rate.
+    `styles` is a folder or a list for the keys to step through, starting with the first. `size` is the width and height
+    to ask a device for. `adapt` lowers the painting resolution to hold its rate, but not below `min_size`.
     Setting `cancel` finishes the recording, and raises `Cancelled` with the report.
     """
     if not (window or virtual or record):
         raise SettingError("Without a window the painted frames would go nowhere. Add --virtual or --record.")
+    floor, listed = checked_box(min_size), None if styles is None else listed_styles(styles)
+    least_pixels = floor.width * floor.height if floor else 0
+    if listed:
+        stylizer.set_style(listed[0])
     if record:
         video_format(record, suggest_animations=False)
         check_output(record, inputs=[str(camera), *stylizer.files])
@@ -71,8 +83,7 @@ def run_webcam(
         assert shot is not None  # a source without frames raises
         height, width = full_size = shot.bgr.shape[:2]
         recorder = Recorder(Path(save_to), source.rate, gpu_index(stylizer))
-        governor = Governor(full_size, stylizer.stroke, source.rate)
-        keys = KeyActions(stylizer, recorder)
+        keys = KeyActions(stylizer, recorder, listed)
         with ExitStack() as stack:
             send = stack.enter_context(virtual_camera(width, height, source.rate)) if virtual else None
             stack.callback(recorder.stop)
@@ -82,7 +93,10 @@ def run_webcam(
             while shot is not None:
                 stop_if_cancelled(stop)
                 started = time.perf_counter()
-                painted = _resized(stream.run(_resized(shot.bgr, governor.frame_size)), full_size)
+                if governor is None or governor.stroke != stylizer.stroke:
+                    governor = Governor(full_size, stylizer.stroke, source.rate, least_pixels)
+                shot = Shot(import_opencv().flip(shot.bgr, 1), shot.taken) if mirror else shot
+                painted = _painted(stream, _resized(shot.bgr, full_size), governor.frame_size)
                 if screen:
                     _show(screen, shot, painted, keys, _headline(meter, governor, stylizer))
                 else:
@@ -119,6 +133,18 @@ def _warm_up(stylizer: Stylizer, size: tuple[int, int]) -> None:
     """TensorRT-RTX compiles kernels at a stream's first frame, which a recording should not wait for."""
     with suppress(StyleError), stylizer.stream() as stream:  # a mask may not fit a size that the camera will not give
         stream.run(np.zeros((size[1], size[0], 3), np.uint8))
+        stream.reset()  # or it would tell that nobody was in the picture
+
+
+def _painted(stream: Stream, bgr: np.ndarray, size: Size) -> np.ndarray:
+    """Painted at `size`. What a mask leaves unpainted keeps the camera's full detail."""
+    pending, full_size = stream.start(_resized(bgr, size)), bgr.shape[:2]
+    painted = _resized(pending.result(), full_size)
+    if size != full_size and pending.masks.leave_gaps:
+        cv2 = import_opencv()
+        unpainted = cv2.resize(pending.masks.coverage(size)[0], full_size[::-1]) == 0
+        cv2.copyTo(bgr, unpainted.view(np.uint8), painted)
+    return painted
 
 
 def _headline(meter: Meter, governor: Governor, stylizer: Stylizer) -> str:

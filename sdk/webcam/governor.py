@@ -21,12 +21,13 @@ class Governor:
     A step shrinks the whole frame. Adding the camera's fine detail back would cost as much as the painting itself.
     """
 
-    def __init__(self, size: Size, stroke: Stroke, rate: float) -> None:
-        self._stroke, self._rate = stroke, rate
-        counts = [height * height * 16 / 9 for height in _STEPS]
+    def __init__(self, size: Size, stroke: Stroke, rate: float, least_pixels: int = 0) -> None:
+        self.stroke, self._rate = stroke, rate
+        counts = [count for height in _STEPS if (count := height * height * 16 / 9) > 1.1 * least_pixels]
+        counts += [least_pixels] * bool(least_pixels)
         smaller = [count for count in counts if count < 0.9 * math.prod(painting_size(size, stroke))]
         # A broad stroke may paint at less than any step already. The frame can still shrink to that.
-        counts = smaller or [math.prod(painting_size(size, stroke))]
+        counts = smaller or [min(max(math.prod(painting_size(size, stroke)), least_pixels), math.prod(size))]
         self._sizes = list(dict.fromkeys([size, *(scaled(size, math.sqrt(n / math.prod(size))) for n in counts)]))
         self._index = 0
         self._seconds: list[float] = []
@@ -40,7 +41,7 @@ class Governor:
 
     @property
     def painting_size(self) -> Size:
-        return painting_size(self.frame_size, self._stroke)
+        return painting_size(self.frame_size, self.stroke)
 
     @property
     def lowered(self) -> bool:
@@ -73,4 +74,4 @@ class Governor:
         return seconds * rate * self._pixels(index) / self._pixels(self._index)
 
     def _pixels(self, index: int) -> int:
-        return math.prod(painting_size(self._sizes[index], self._stroke))
+        return math.prod(painting_size(self._sizes[index], self.stroke))

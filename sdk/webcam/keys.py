@@ -5,21 +5,27 @@ from typing import Any
 
 import numpy as np
 
-from runtime.errors import OutputError, StyleError
+from runtime.errors import DownloadError, OutputError, StyleError
+from runtime.styles.masks import PEOPLE_MASKS
 from runtime.styles.storage import preset_names
 from sdk.media.window import CLOSED
+from sdk.style_lists import style_name
 from sdk.stylizer import Stylizer
 from sdk.webcam.recorder import Recorder
 
-_HELP = "N/P style   +/- strength   K keep colours   C compare   S snapshot   R record   H hide text   Q quit"
+_HELP = (
+    "N/P/1-9 style   +/- strength   [/] stroke   M person/background   K colours   C compare   S snapshot   "
+    "R record   H hide   Q quit"
+)
+_STROKES = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8, 4.0)
 _MESSAGE_SECONDS = 3
 
 
 class KeyActions:
-    def __init__(self, stylizer: Stylizer, recorder: Recorder) -> None:
+    def __init__(self, stylizer: Stylizer, recorder: Recorder, styles: list[Any] | None = None) -> None:
         self._stylizer, self._recorder = stylizer, recorder
-        self._styles: list[tuple[str, Any]] = [("your style", stylizer.style)]
-        self._styles += [(name, name) for name in preset_names()]
+        self._styles = styles or [stylizer.style, *preset_names()]
+        self._masks: list[Any] = [None, *PEOPLE_MASKS, *[stylizer.mask] * isinstance(stylizer.mask, np.ndarray)]
         self._chosen = 0
         self._message, self._message_time = "", 0.0
         self.comparing = False
@@ -29,11 +35,14 @@ class KeyActions:
     def press(self, key: str, painted: np.ndarray) -> None:
         try:
             self._act(key.lower(), painted)
-        except (StyleError, OutputError) as error:  # no reason to end a call
+        except (StyleError, OutputError, DownloadError) as error:  # no reason to end a call
             self._say(str(error))
 
     def status(self) -> str:
-        parts = [self._styles[self._chosen][0], f"strength {self._stylizer.strength:.0%}"]
+        stylizer, place = self._stylizer, f"{self._chosen + 1}/{len(self._styles)}"
+        parts = [f"{place} {style_name(self._styles[self._chosen])}", f"strength {stylizer.strength:.0%}"]
+        parts += [f"stroke {stylizer.stroke}".removesuffix(".0")]
+        parts += [f"{stylizer.mask} only"] if isinstance(stylizer.mask, str) else []
         parts += ["colours kept"] * self._stylizer.keep_color + ["RECORDING"] * bool(self._recorder.path)
         return "   ".join(parts)
 
@@ -43,9 +52,16 @@ class KeyActions:
     def _act(self, key: str, painted: np.ndarray) -> None:
         stylizer = self._stylizer
         if key in ("n", " ", "p"):
-            chosen = (self._chosen + (-1 if key == "p" else 1)) % len(self._styles)
-            stylizer.set_style(self._styles[chosen][1])
-            self._chosen = chosen
+            self._choose((self._chosen + (-1 if key == "p" else 1)) % len(self._styles))
+        elif key.isdecimal() and (int(key) - 1) % 10 < len(self._styles):
+            self._choose((int(key) - 1) % 10)
+        elif key in ("[", "]"):
+            now = 0 if stylizer.stroke == "native" else stylizer.stroke
+            further = [step for step in _STROKES if (step > now if key == "]" else step < now)]
+            stylizer.stroke = min(further, key=lambda step: abs(step - now), default=stylizer.stroke)
+        elif key == "m":
+            now = 3 if isinstance(stylizer.mask, np.ndarray) else self._masks[:3].index(stylizer.mask)
+            stylizer.mask = self._masks[(now + 1) % len(self._masks)]
         elif key in ("+", "=", "-"):
             stylizer.strength = min(1.0, max(0.0, round(stylizer.strength + (-0.1 if key == "-" else 0.1), 2)))
         elif key == "k":
@@ -63,6 +79,10 @@ class KeyActions:
             self._recorder.start()
         elif key in ("q", CLOSED):
             self.quitting = True
+
+    def _choose(self, index: int) -> None:
+        self._chosen = index  # even if it cannot be read, so that the next press gets past it
+        self._stylizer.set_style(self._styles[index])
 
     def _say(self, message: str) -> None:
         self._message, self._message_time = message, time.monotonic()

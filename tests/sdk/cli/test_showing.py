@@ -40,6 +40,23 @@ def test_the_sheet_holds_the_photo_in_each_preset(tmp_path):
         impasto("styles", photo, "-o", photo)
 
 
+def test_a_sheet_varies_a_folder_of_styles_over_a_clips_middle_frame(tmp_path):
+    clip, sheet = write_clip(tmp_path / "clip.mp4", size=(160, 90)), tmp_path / "sheet.png"
+    write_card(tmp_path / "mine/10.png"), (tmp_path / "mine/11.jpg").write_text("damaged")
+    Image.fromarray(probe_picture(64, 64)).save(tmp_path / "mine/9.png")
+    with pytest.warns(sdk.ImpastoWarning, match="11.jpg is left off"):
+        impasto("styles", clip, "-s", tmp_path / "mine", "--vary", "strength=0.5,1", "--stroke", "9", "-o", sheet)
+    cells, stylizer = np.asarray(Image.open(sheet))[6:, 6:, ::-1].reshape(2, 122, 3, 166, 3), sdk.Stylizer(stroke=9)
+    for row, name in enumerate(("9.png", "10.png")):
+        for column, strength in enumerate((0, 0.5, 1)):
+            expected = sdk.stylize_frame(stylizer, clip, 0.25, style=tmp_path / "mine" / name, strength=strength)
+            np.testing.assert_array_equal(cells[row, :90, column, :160], expected)
+    with pytest.raises(sdk.OutputError, match="also an input"):
+        impasto("styles", clip, "-s", tmp_path / "mine", "-o", tmp_path / "mine/9.png")
+    with pytest.raises(sdk.SettingError, match="--vary takes"):
+        impasto("styles", clip, "--vary", "colour", "-o", sheet)
+
+
 def test_the_demo_leaves_pictures_and_a_video(tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "FRAMES_A_STYLE", 1)
     poster, sheet, video = impasto("demo", "-o", tmp_path / "demo")

@@ -13,6 +13,8 @@ import sdk
 from sdk.cli import app
 from tests.commands import IMPASTO, running, wait_for
 from tests.media_files import STYLE, card, number_of, read_video, write_card, write_clip
+from tests.sdk.jobs.frames import read_frames
+from tests.segmenters import write_toy_segmenter
 from tests.toy_engine import write_toy_engine
 
 TOY = ["--engine", "toy.engine", "--device", "cpu", "--threads", "1"]
@@ -66,6 +68,9 @@ def test_options_paint_what_the_api_paints_and_can_be_saved(words, style, settin
         ("-s red.png --weight 1 --palette", "Use one of"),
         ("-s red.png --entries first", "numbers such as"),
         ("-s red.png --start soon", "A time is written"),
+        ("-s red.png --at 0 --at 1", "one --at a style"),
+        ("-s red.png --at 0 --weight 1", "take turns"),
+        ("-s red.png --at 0", "needs a clip"),
         ("-s red.png --ray", "for folders"),
         ("-s red.png --save-style photo.png", "also an input"),
         *((f"-s red.png --save-style {name}.png", "End its name in .style") for name in ("red", "blue", "out")),
@@ -81,6 +86,36 @@ def test_start_and_duration_take_clock_times():
     write_clip("clip.mp4", 70, 1, sound=None)
     stylize("clip.mp4 -o out.mp4 -s red.png --strength 0 --start 1:02 --duration 3")
     assert [number_of(frame) for frame in read_video("out.mp4").frames] == [12, 13, 14]
+
+
+@pytest.mark.parametrize(
+    ("words", "keywords"),
+    [
+        ("--at 0 -s blue.png --at 0:00.1 --fade 0.2", {"at": [("red.png", 0), ("blue.png", 0.1)], "fade": 0.2}),
+        ("-s blue.png --at 0.1 --mask mask.png", {"at": [("red.png", 0), ("blue.png", 0.1)], "mask": "mask.png"}),
+        ("--mask clip.mp4 -s blue.png", {"style": sdk.Regions([("red.png", "clip.mp4")], background="blue.png")}),
+        ("--mask background --mask-model m.onnx", {"mask": "background", "mask_model": "m.onnx"}),
+        ("-s blue.png --palette --mask mask.png", {"style": sdk.Palette(["red.png", "blue.png"]), "mask": "mask.png"}),
+        ("--size 32x99 --fps 12", {"size": (32, 99), "fps": 12}),
+    ],
+)
+def test_a_clips_options_paint_what_the_api_paints(words, keywords):
+    write_clip("clip.mp4", sound=None), write_toy_segmenter("m.onnx")
+    stylize(f"clip.mp4 -o out.mkv --codec ffv1 -s red.png {words}")
+    stylizer = sdk.Stylizer("toy.engine", style="red.png", device="cpu", threads=1)
+    expected = sdk.stylize_file(stylizer, "clip.mp4", "api.mkv", codec="ffv1", **keywords)
+    np.testing.assert_array_equal(read_video("out.mkv").frames, read_video(expected).frames)
+
+
+def test_a_sequence_goes_on_after_a_kill():
+    write_clip("clip.mp4", 300, sound=None)
+    command = [*IMPASTO, "stylize", "clip.mp4", "-s", "red.png", *TOY, "-o", "out/%04d.png"]
+    with running(command):
+        wait_for(Path("out/0020.png").exists)
+    assert "are done already" in subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    stylize("clip.mp4 -s red.png -o whole/%04d.png")
+    np.testing.assert_array_equal(read_frames(Path("out")), read_frames(Path("whole")))
+    assert not [*Path("out").glob("*.part")]
 
 
 def test_a_folder_lists_its_failures_and_exits_non_zero():

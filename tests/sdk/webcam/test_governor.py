@@ -43,3 +43,12 @@ def test_a_step_that_proves_too_slow_is_seldom_tried_again():
         slow_frames += not governor.lowered
         governor.observe(0.015 if governor.lowered else 0.05)
     assert slow_frames < 60
+
+
+@pytest.mark.parametrize(
+    ("stroke", "floor", "frame"), [(1, 600 * 338, (338, 600)), (4, 640 * 360, (360, 640)), (1, 10**7, HD)]
+)
+def test_it_stops_at_its_floor(stroke, floor, frame):
+    governor = Governor(HD, stroke, 30, floor)
+    settle(governor, 500)
+    assert governor.frame_size == frame
