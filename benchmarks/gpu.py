@@ -24,7 +24,6 @@ from runtime.backends.base import Graph
 from runtime.backends.check import probe_for
 from runtime.backends.cuda.driver import find_gpu
 from runtime.backends.gpu import Buffers, GpuBackend
-from runtime.backends.precision import to_fp16
 from runtime.command import plain_errors
 from runtime.engine.shipped import load_engine
 from runtime.graph_builder import GraphBuilder, Tensor
@@ -66,8 +65,9 @@ def bind_model(backend: GpuBackend, graph: Graph, inputs: Buffers, outputs: Buff
 def bind_peer(backend: GpuBackend, path: Path, inputs: Buffers, outputs: Buffers) -> Callable[[], None]:
     if path.suffix == ".onnx":
         shape = inputs["frame"].shape
-        # Only the model's graph is given fp16 by the back end, so the peer arrives converted.
-        graph = Graph("peer", to_fp16(with_uint8_ends(path)), {"frame": (shape, shape, shape)})
+        graph = Graph(
+            "peer", with_uint8_ends(path), {"frame": (shape, shape, shape)}, is_network=True, precision="fp16"
+        )
         return backend.bind(graph, inputs, outputs)
     if not isinstance(backend, TorchBackend):
         raise SystemExit("A TorchScript peer needs `--backend torch`.")

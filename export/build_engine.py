@@ -142,7 +142,7 @@ def main(arguments: list[str] | None = None) -> None:
     fixed("--keep-color", action="store_true", help="keep the original's colours and tones")
     fixed("--texture", type=float, metavar="NUMBER", help="the painting's marks in flat areas, 0 to 1")
     fixed("--alpha", type=float, metavar="NUMBER", help="override the style's pattern repeatability, 0 to 1")
-    fixed("--mask", type=Path, metavar="FILE", help="a picture that is white where frames are painted")
+    fixed("--mask", metavar="FILE", help="a picture that is white where frames are painted")
     with plain_errors():
         options = vars(parser.parse_args(arguments))
         options["output"] = options["output"] or Path(f"{Path(options['model']).resolve().stem}.engine")

@@ -25,6 +25,7 @@ OPTIONAL = {
     "cuda-bindings": ("any use of a GPU", "cuda"),
     "tensorrt": ("the fastest painting on a GPU", "tensorrt"),
     "tensorrt_rtx": ("RTX cards, and building plans without a GPU", "rtx"),
+    "openvino": ("faster video on a CPU with bf16", "openvino"),
     "torch": ("training, tuning and export", "train"),
 }
 
@@ -140,12 +141,13 @@ def _video() -> Finding:
 
 
 def _devices() -> Iterator[Finding]:
+    from runtime.backends.choice import open_backend
     from runtime.backends.cuda import driver
     from runtime.backends.gpu_choice import gpu_backends
     from runtime.engine.shipped import load_engine
     from runtime.paint.rehearsal import graphs_of
 
-    on_cpu = Finding("device", "ok", "cpu, with onnxruntime")
+    on_cpu = Finding("device", "ok", f"cpu, with {open_backend('cpu').name}")
     try:
         gpus = driver.list_gpus()
     except DeviceError as error:

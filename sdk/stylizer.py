@@ -46,8 +46,8 @@ class Stylizer:
     """Repaints pictures in a style. Safe to share between threads.
 
     `engine` is a path or a shipped model's name. `device` is "auto", "cpu", "cuda" or "cuda:N"; `backend` is
-    "auto", "onnxruntime", "tensorrt" or a `Backend`; `threads` limits the CPU threads. The rest can be changed at any
-    time, or given to one call or stream. A change that is refused leaves everything as it was.
+    "auto", "onnxruntime", "openvino", "tensorrt" or a `Backend`; `threads` limits the CPU threads. The rest can be
+    changed at any time, or given to one call or stream. A change that is refused leaves everything as it was.
     """
 
     strength = _Setting[float]()  # 0 returns the input, and 1 is the full style

@@ -22,6 +22,7 @@ def shared():
 def _private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("IMPASTO_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("IMPASTO_OPENVINO", "0")  # so that `auto` rounds alike everywhere; its own tests name it
         yield
 
 

@@ -81,8 +81,11 @@ class Backend(Protocol):
         Every input and output of the graph is named, and no output is also an input.
         """
 
-    def bind_all(self, calls: Sequence[Call], *, lasting: bool) -> Callable[[], None]:
-        """Bind runs that follow each other, as one launch if possible. `lasting` ones are worth a slow start."""
+    def bind_all(self, calls: Sequence[Call], *, lasting: bool, hurried: bool = False) -> Callable[[], None]:
+        """Bind runs that follow each other, as one launch if possible.
+
+        `lasting` ones are worth a slow start. `hurried` ones had better start at once, even with other rounding.
+        """
 
     def read(self, buffer: Buffer) -> Callable[[], npt.NDArray[Any]]:
         """Start fetching the present contents; calling the result waits for an array that the caller owns."""

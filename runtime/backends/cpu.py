@@ -16,7 +16,7 @@ from runtime.backends.base import Call, Graph, Limits, Shape, run_each
 from runtime.errors import DeviceError, EngineError, gist
 
 _GPU_FRAME = "The frame is on a GPU, but this Stylizer runs on the CPU. Pass a NumPy array."
-_sessions: weakref.WeakSet[ort.InferenceSession] = weakref.WeakSet()
+THREAD_OWNERS: weakref.WeakSet[Any] = weakref.WeakSet()
 
 
 @contextmanager
@@ -41,18 +41,18 @@ def cpu_session(name: str, model: bytes, threads: int | None, *, keep_memory: bo
     options.add_session_config_entry("session.force_spinning_stop", "1")
     with graph_errors(name):
         session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
-    _sessions.add(session)
+    THREAD_OWNERS.add(session)
     return session
 
 
-def _abandon_sessions() -> None:
+def _abandon_thread_owners() -> None:
     """In a forked child, freeing a parent's session would wait for ever for threads that are not there."""
-    for session in _sessions:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+    for owner in THREAD_OWNERS:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_abandon_sessions)
+    os.register_at_fork(after_in_child=_abandon_thread_owners)
 
 
 class CpuBackend:
@@ -95,7 +95,7 @@ class CpuBackend:
 
         return run
 
-    def bind_all(self, calls: Sequence[Call], *, lasting: bool) -> Callable[[], None]:
+    def bind_all(self, calls: Sequence[Call], *, lasting: bool, hurried: bool = False) -> Callable[[], None]:
         return partial(run_each, [self.bind(*call) for call in calls])
 
     def read(self, buffer: Any) -> Callable[[], npt.NDArray[Any]]:

@@ -89,7 +89,7 @@ class GpuBackend(ABC):
     def bind(self, graph: Graph, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Callable[[], None]:
         return self.bind_all([(graph, inputs, outputs)], lasting=False)
 
-    def bind_all(self, calls: Sequence[Call], *, lasting: bool) -> Callable[[], None]:
+    def bind_all(self, calls: Sequence[Call], *, lasting: bool, hurried: bool = False) -> Callable[[], None]:
         for graph, _, _ in calls:
             self.prepare(graph)
         return self._bind([(self._programs[graph], x, y) for graph, x, y in calls], self._records(lasting))

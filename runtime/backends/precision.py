@@ -1,14 +1,15 @@
-"""Preparing an fp32 ONNX graph for a GPU, in fp16 where that is safe.
+"""Preparing an fp32 ONNX graph for a GPU, in fp16 where that is safe; or for OpenVINO, in bf16.
 
 Convolutions and Gemm become fp16, and so do the cheap nodes between them. Everything else keeps fp32: matrix
 products, reductions, squares and softmax make statistics, which overflow or lose their small differences in fp16.
-Inputs and outputs keep their types.
+Inputs and outputs keep their types, and so does a layer that takes away a measured mean: on a flat picture,
+rounding would be all that is left.
 """
 
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import onnx
@@ -38,11 +39,7 @@ def precisions_for(graph: Graph) -> list[Precision]:
     return [graph.precision] if graph.precision else ["fp16", "fp32"]
 
 
-def to_fp16(model: bytes) -> bytes:
-    return gpu_model(model, "fp16", keep_functions=True)
-
-
-def gpu_model(data: bytes, precision: Precision, *, keep_functions: bool = False) -> bytes:
+def gpu_model(data: bytes, precision: Precision | Literal["bf16"], *, keep_functions: bool = False) -> bytes:
     """Without `keep_functions`, the attention op is replaced by its body, so that no loaded plugin can claim it."""
     try:
         model = onnx.load_from_string(data)
@@ -52,8 +49,8 @@ def gpu_model(data: bytes, precision: Precision, *, keep_functions: bool = False
         _cast_pictures_first(model.graph)
         _skip_output_copies(model.graph)
         drop_unused(model.graph)
-        if precision == "fp16":
-            _convert(model)
+        if precision != "fp32":
+            _convert(model, TensorProto.FLOAT16 if precision == "fp16" else TensorProto.BFLOAT16)
             drop_unused(model.graph)
         if model.functions and not keep_functions:
             model = onnx.inliner.inline_local_functions(model)
@@ -93,7 +90,7 @@ def _skip_output_copies(graph: GraphProto) -> None:
             node.attribute.extend(cast.attribute)
 
 
-def _convert(model: onnx.ModelProto) -> None:
+def _convert(model: onnx.ModelProto, half: int) -> None:
     """Every tensor keeps its name and type. An fp16 node works on twins; the casts that nothing uses are dropped."""
     graph = model.graph
     weights = {tensor.name: tensor for tensor in graph.initializer}
@@ -108,10 +105,12 @@ def _convert(model: onnx.ModelProto) -> None:
         for position, name in _operands(node, floats):
             twin = node.input[position] = f"{name}.fp16"
             if twin not in twins and name in weights:
-                values = numpy_helper.to_array(weights[name]).clip(-FP16_MAX, FP16_MAX).astype(np.float16)
-                graph.initializer.append(numpy_helper.from_array(values, twin))
+                values = numpy_helper.to_array(weights[name]).clip(-FP16_MAX, FP16_MAX)
+                graph.initializer.append(
+                    numpy_helper.from_array(values.astype(helper.tensor_dtype_to_np_dtype(half)), twin)
+                )
             elif twin not in twins:
-                nodes.append(helper.make_node("Cast", [name], [twin], to=TensorProto.FLOAT16))
+                nodes.append(helper.make_node("Cast", [name], [twin], to=half))
             twins.add(twin)
         nodes.append(node)
         for position, name in enumerate(node.output):
@@ -146,11 +145,15 @@ def _choose_nodes(graph: GraphProto, floats: set[str]) -> set[int]:
     tiny = {tensor.name for tensor in graph.initializer if math.prod(tensor.dims) < _LEAST_WEIGHTS}
     chosen: set[int] = set()
     halves: set[str] = set()
+    measured: set[str] = set()
     readers: dict[str, set[int]] = defaultdict(set, {output.name: {-1} for output in graph.output})
     for index, node in enumerate(graph.node):
         varying = {name for _, name in _operands(node, floats)} - constants
         follows = node.op_type in CHEAP and varying and varying <= halves and node.output[0] in floats
-        if (node.op_type in HEAVY and node.input[1] not in tiny) or follows:
+        centres = measured.intersection(node.input[2:])
+        if node.op_type == "ReduceMean" or (node.op_type not in HEAVY and measured.intersection(node.input)):
+            measured.update(node.output)
+        if (node.op_type in HEAVY and node.input[1] not in tiny and not centres) or follows:
             chosen.add(index)
             halves.update(node.output)
         shared = {name for _, name in _operands(node, floats)}

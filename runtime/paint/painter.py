@@ -58,8 +58,9 @@ class Painter:
         """Start on [H, W, 3] BGR pixels, on the host or the GPU. Calling the result waits for an array like them."""
         choices.masks.check_proportions(size)
         layout = layout_for(self._graphs, size, choices, steady=self._steady and self._can_steady(size, choices))
+        resized = bool(self._last and self._last[0].painting_size != layout.painting_size)  # as a live camera is
         runner = self._runners.get(
-            layout, lambda: Runner(self._recipe(self._graphs, layout), self._backend, self._state)
+            layout, lambda: Runner(self._recipe(self._graphs, layout), self._backend, self._state, resized)
         )
         if not layout.steady:
             self._last = None

@@ -42,7 +42,10 @@ class Runner:
     State has two buffers, which take turns to be read and written, so it is never copied.
     """
 
-    def __init__(self, recipe: Recipe, backend: Backend, shared: MutableMapping[Hashable, Slot]) -> None:
+    def __init__(
+        self, recipe: Recipe, backend: Backend, shared: MutableMapping[Hashable, Slot], hurried: bool = False
+    ) -> None:
+        self._bind_all = partial(backend.bind_all, lasting=recipe.layout.steady, hurried=hurried)
         self._recipe, self._backend = recipe, backend
         self._tile_sizes = {step: self._tile_size(step) for step in recipe.steps}
         whole = [step for step in recipe.steps if isinstance(step.work, Graph) and not self._tile_sizes[step]]
@@ -100,7 +103,7 @@ class Runner:
             self._backend.copy(self._slots[steps[0].outputs["result"]].buffer, self._slots[source].buffer)
             return
         if (steps, turn) not in self._bound:
-            self._bound[steps, turn] = self._backend.bind_all([*map(call, steps)], lasting=self._recipe.layout.steady)
+            self._bound[steps, turn] = self._bind_all([*map(call, steps)])
         self._bound[steps, turn]()
 
     def _run_from_host(self, step: Step, choices: Choices) -> None:

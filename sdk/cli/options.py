@@ -17,7 +17,7 @@ EngineName = Annotated[
     str | None, Option("--engine", metavar="ENGINE", help="live (the default), aespa, tfpac or an .engine file.")
 ]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, or cuda:1 for a second GPU.")]
-BackendName = Annotated[str, Option("--backend", metavar="NAME", help="auto, tensorrt or onnxruntime.")]
+BackendName = Annotated[str, Option("--backend", metavar="NAME", help="auto, tensorrt, onnxruntime or openvino.")]
 Stroke = Annotated[
     str, Option(metavar="SIZE", help="Brush size relative to the picture, or native to paint at its own resolution.")
 ]

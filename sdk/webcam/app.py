@@ -94,7 +94,9 @@ def run_webcam(
                 stop_if_cancelled(stop)
                 started = time.perf_counter()
                 if governor is None or governor.stroke != stylizer.stroke:
-                    governor = Governor(full_size, stylizer.stroke, source.rate, least_pixels)
+                    governor = Governor(
+                        full_size, stylizer.stroke, source.rate, least_pixels, stylizer.backend == "openvino"
+                    )
                 shot = Shot(import_opencv().flip(shot.bgr, 1), shot.taken) if mirror else shot
                 painted = _painted(stream, _resized(shot.bgr, full_size), governor.frame_size)
                 if screen:
@@ -119,7 +121,7 @@ def run_webcam(
         with suppress(KeyboardInterrupt), memory_errors("to paint the camera"), ExitStack() as stack:
             screen = stack.enter_context(PreviewWindow(WINDOW_TITLE, meter.shown)) if window else None
             shielded(lambda *_: import_opencv(), None, cancel)  # now, so that the first frame does not wait for it
-            if gpu_index(stylizer) is not None:
+            if (stylizer.backend, stylizer.device) != ("onnxruntime", "cpu"):
                 shielded(lambda *_: _warm_up(stylizer, size), None, cancel)
             source = stack.enter_context(Camera(camera, size=size, loop=loop, cancel=cancel))
             shielded(partial(paint, screen, source), None, cancel)
@@ -130,7 +132,7 @@ def run_webcam(
 
 
 def _warm_up(stylizer: Stylizer, size: tuple[int, int]) -> None:
-    """TensorRT-RTX compiles kernels at a stream's first frame, which a recording should not wait for."""
+    """Some back ends compile and check at a stream's first frame, which a recording should not wait for."""
     with suppress(StyleError), stylizer.stream() as stream:  # a mask may not fit a size that the camera will not give
         stream.run(np.zeros((size[1], size[0], 3), np.uint8))
         stream.reset()  # or it would tell that nobody was in the picture

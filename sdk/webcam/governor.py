@@ -12,6 +12,7 @@ _STEPS = (1440, 1080, 900, 720, 630, 540, 450, 405, 360, 315, 270, 225, 180, 135
 _FAIR_PIXELS = 480 * 270
 _FAIR_RATE = 24
 _WARM_UP = 2  # frames after a change, which pay for new buffers
+_COMPILING = 0.6  # seconds after a change, in which a back end may still be compiling for the new size
 _FRAMES_TO_LOWER, _FRAMES_TO_RAISE, _MOST_FRAMES_TO_RAISE = 9, 45, 1800
 
 
@@ -21,8 +22,8 @@ class Governor:
     A step shrinks the whole frame. Adding the camera's fine detail back would cost as much as the painting itself.
     """
 
-    def __init__(self, size: Size, stroke: Stroke, rate: float, least_pixels: int = 0) -> None:
-        self.stroke, self._rate = stroke, rate
+    def __init__(self, size: Size, stroke: Stroke, rate: float, least_pixels: int = 0, compiles: bool = False) -> None:
+        self.stroke, self._rate, self._compiling = stroke, rate, _COMPILING * compiles
         counts = [count for height in _STEPS if (count := height * height * 16 / 9) > 1.1 * least_pixels]
         counts += [least_pixels] * bool(least_pixels)
         smaller = [count for count in counts if count < 0.9 * math.prod(painting_size(size, stroke))]
@@ -33,6 +34,7 @@ class Governor:
         self._seconds: list[float] = []
         self._frames_to_raise = _FRAMES_TO_RAISE
         self._just_raised = False
+        self._excused = 0.0
 
     @property
     def frame_size(self) -> Size:
@@ -49,6 +51,9 @@ class Governor:
 
     def observe(self, seconds: float) -> None:
         """Take the time that the last frame cost."""
+        self._excused -= seconds
+        if self._excused > 0:
+            return
         self._seconds.append(seconds)
         settled = self._seconds[_WARM_UP:]
         # A model that is far too slow need not prove it many times.
@@ -60,13 +65,14 @@ class Governor:
                 if self._just_raised:  # in vain, so wait longer before trying again
                     self._frames_to_raise = min(4 * self._frames_to_raise, _MOST_FRAMES_TO_RAISE)
                 self._index, self._seconds, self._just_raised = index, [], False
+                self._excused = self._compiling
                 return
         if len(settled) >= self._frames_to_raise:
             # Getting back to a fair size is worth a narrower margin.
             limit = 0.95 if self._pixels(self._index) < 0.9 * _FAIR_PIXELS else 0.85
             self._just_raised = self.lowered and self._load(median(settled), self._index - 1) < limit
             self._index -= self._just_raised
-            self._seconds = []
+            self._seconds, self._excused = [], self._compiling * self._just_raised
 
     def _load(self, seconds: float, index: int) -> float:
         """The share of the time that a step would need, if a frame takes `seconds` at the present one."""

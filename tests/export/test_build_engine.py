@@ -107,6 +107,7 @@ def test_rebuilding_keeps_the_style_and_replaces_the_plans(fresh_engine, tmp_pat
         (["live", "--style", "udnie", "--strength", "nan", "-o", "a.onnx"], "from 0 to 1"),
         (["live", "--style", "udnie", "--target", "sm86", "-o", "a.onnx"], "--target has no effect"),
         (["live", "--style", "udnie", "--mask", "notes.txt", "-o", "a.onnx"], "mask"),
+        (["live", "--style", "udnie", "--mask", "person", "-o", "a.onnx"], "still pictures"),
         (["live", "--style", "udnie", "--size", "0x5", "-o", "a.onnx"], "1280x720"),
         (["live", "--style", "udnie", "--size=5000x5000", "--stroke=native", "--steady", "-o", "a.onnx"], "too large"),
         (["empty.engine", "-o", "empty.engine"], "also an input"),

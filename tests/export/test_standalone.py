@@ -204,7 +204,7 @@ def test_a_plan_is_built_for_another_machine(name, fixed, tmp_path, monkeypatch)
     pytest.importorskip(RTX)
     monkeypatch.setattr(driver, "gpu_present", lambda: False)
     with pytest.warns(ImpastoWarning) as caught:
-        path = build_engine(name, tmp_path / "a.plan", style="udnie", target="sm86", **fixed)
+        path = build_engine(name, tmp_path / "a.plan", style=photo(), target="sm86", **fixed)
     assert [str(each.message)[:17] for each in caught] == ["Only TensorRT-RTX"]
     assert path.stat().st_size > 1e6
 

@@ -25,7 +25,7 @@ def stylizers(request, open_gpu):
 def test_a_photo_and_extremes_agree(stylizers):
     photo = data.astronaut()[:301, :403]
     grain = np.random.default_rng(0).integers(0, 256, photo.shape, np.uint8)
-    frames = [photo, np.zeros_like(photo), np.full_like(photo, 255), grain]
+    frames = [photo, np.zeros_like(photo), np.full_like(photo, 255), np.full_like(photo, 128), grain]
     scores = [psnr(*(stylizer.run(frame) for stylizer in stylizers)) for frame in frames]
     assert min(scores) > 45, scores
 

@@ -30,7 +30,7 @@ def test_without_a_gpu_auto_is_quiet_and_asking_is_an_error(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "arguments", [("gpu",), ("cuda:",), ("cuda:-1",), ("cuda:²",), (None,), ("cpu", "tensorrt"), ("auto", "openvino")]
+    "arguments", [("gpu",), ("cuda:",), ("cuda:-1",), ("cuda:²",), (None,), ("cpu", "tensorrt"), ("cuda", "openvino")]
 )
 def test_nonsense_is_refused_with_the_choices(arguments):
     with pytest.raises(SettingError, match="Choose"):

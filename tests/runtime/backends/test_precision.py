@@ -7,7 +7,7 @@ from skimage import data
 
 from runtime.backends.check import psnr
 from runtime.backends.cpu import cpu_session
-from runtime.backends.precision import gpu_model, to_fp16
+from runtime.backends.precision import gpu_model
 from runtime.engine.shipped import engine_names, load_engine
 from runtime.errors import EngineError
 from runtime.graph_builder import GraphBuilder
@@ -31,6 +31,10 @@ STEPS = {
     "join": lambda x, earlier: x.op("Concat", earlier, axis=1).slice(1, 2, 6),
     "reshape": lambda x, earlier: x.reshape(1, 4, -1).op("Reshape", earlier.op("Shape")),
 }
+
+
+def to_fp16(model):
+    return gpu_model(model, "fp16", keep_functions=True)
 
 
 def model_of(function):
@@ -126,6 +130,7 @@ def test_shipped_models_agree_in_fp16_on_a_photo_and_on_extremes(name):
         data.astronaut()[::4, ::4],
         black,
         ~black,
+        black + 128,
         np.random.default_rng(0).integers(0, 256, black.shape, np.uint8),
     ]
     check_fp16_agrees(name, [(frame, data.coffee()) for frame in frames])

@@ -52,3 +52,14 @@ def test_it_stops_at_its_floor(stroke, floor, frame):
     governor = Governor(HD, stroke, 30, floor)
     settle(governor, 500)
     assert governor.frame_size == frame
+
+
+@pytest.mark.parametrize("compiles", [False, True])
+def test_slow_frames_while_a_new_size_is_compiled_are_not_held_against_it(compiles):
+    governor, size, age, sizes = Governor(HD, 1.0, 30, compiles=compiles), HD, 1.0, set()
+    for _ in range(200):
+        size, age = governor.frame_size, age * (size == governor.frame_size)
+        age += (seconds := 0.015 * math.prod(governor.painting_size) / (480 * 270) * (3 if age < 0.5 else 1))
+        governor.observe(seconds)
+        sizes.add(governor.painting_size)
+    assert (min(sizes) == (360, 640)) == compiles
