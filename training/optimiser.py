@@ -40,6 +40,7 @@ def make_optimisers(config: Optimiser, model: nn.Module, objective: Objective) -
         layer.weight
         for layer in model.modules()
         if config.kind == "muon" and isinstance(layer, nn.Conv2d | nn.Linear) and min(layer.weight.shape[:2]) > 4
+        if layer.weight.requires_grad
     }
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     groups: list[dict[str, Any]] = [

@@ -56,12 +56,12 @@ def make_ground(painting: np.ndarray, seed: int = 0) -> Ground:
     calmest = np.percentile(contrast[..., :2].sum(2), 15)
     amount = float(np.clip((calmest - _BARE) / (_COVERED - _BARE), 0, 1)) ** 0.6
     # In a painting that does not repeat, the pieces must be small and calm, or its objects would show.
-    step, breadth, calm = (48, 12, 1.0) if amount == 1 else (24, 8, 3.0)
+    step, breadth, calm, close_enough = (48, 12, 1.0, 0.0) if amount >= 0.9 else (24, 8, 3.0, 0.45)
     random = np.random.default_rng(seed)
     corners = _typical_corners(contrast, _cell_means(colors), step + _OVERLAP, calm, random)
     planes = np.moveaxis(colors, 2, 0)
     marks = windows(planes - _blur(planes, breadth), (step + _OVERLAP,) * 2, (1, 2))
-    chosen = corners[_arrange(marks[1], corners, random)]
+    chosen = corners[_arrange(marks[1], corners, close_enough, random)]
     rows = _join(marks[:, chosen[..., 0], chosen[..., 1]])
     quilt = _join(rows.swapaxes(2, 3)[:, None])[:, 0].T
     levels = 128 + (quilt - quilt.mean((0, 1))) * max(1, _LEAST_CONTRAST / (quilt.std() + 1))
@@ -110,13 +110,17 @@ def _typical_corners(
     return random.choice(best, _CANDIDATES) * _CELL_STEP + random.integers(0, 2, (_CANDIDATES, 2))
 
 
-def _arrange(everywhere: np.ndarray, corners: np.ndarray, random: np.random.Generator) -> np.ndarray:
+def _arrange(
+    everywhere: np.ndarray, corners: np.ndarray, close_enough: float, random: np.random.Generator
+) -> np.ndarray:
     """A square of numbers of `corners`, whose patches agree where they overlap, around the edges too."""
     patches, step = everywhere[..., ::2, ::2][*corners.T], everywhere.shape[2] - _OVERLAP
 
     def mismatch(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         first, second = (strip.reshape(len(strip), -1) for strip in (first, second))
-        return 1 - 2 * first @ second.T / (np.square(first).sum(1)[:, None] + np.square(second).sum(1) + 1)
+        agreement = 2 * first @ second.T / (np.square(first).sum(1)[:, None] + np.square(second).sum(1) + 1)
+        # A patch's own neighbour in the painting fits perfectly, and a run of those would rebuild an object.
+        return abs(1 - agreement - close_enough)
 
     across = mismatch(patches[:, :, step // 2 :], patches[:, :, : _OVERLAP // 2])
     down = mismatch(patches[:, step // 2 :], patches[:, : _OVERLAP // 2])

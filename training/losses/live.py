@@ -43,9 +43,9 @@ class LiveLosses(Settings, frozen=True, kw_only=True):
     points: Count = 1152  # of each level, on which the style is measured
     marks: Count = 1536  # of the painting's features, with which the result's are matched
     matching: Weight = 0.8
-    color: Weight = 0.45
+    color: Weight = 0.6
     content: Weight = 0.75  # with a `fidelity`, where this weight starts
-    preset_content: Weight = 0.7  # a factor on it for the presets, which can afford to be bolder
+    preset_content: Weight = 0.8  # a factor on it for the presets, which can afford to be bolder
     fidelity: Share = 0.0  # if set, the content weight adapts to hold this cosine between result and photo
     steady: Weight = 0.3
     border: Weight = 2.0
@@ -95,6 +95,7 @@ class LiveObjective(Objective):
         code, _ = model.encode_style(small, torch.rand(len(small), self.draws, device=small.device), described)
         code["mixers"] = code["mixers"] + F.pad(self.additions, (0, 0, 1, 0)).index_select(0, batch.preset)
         factors = torch.where(batch.preset > 0, self.config.preset_content, 1.0)
+        factors = factors * (0.65 + 0.6 * batch.known["amount"])  # over a ground, the subject needs more help
         return self.judge(model, batch.content, code, batch.known, factors)
 
     def judge(self, model: Live, content: Tensor, code: Code, known: Known, content_factors: Tensor) -> Outcome:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from training.models.statistics import full_precision
 
 CELL = 4
-_FLAT, _BUSY = 0.09, 0.23  # fine contrast as a share of the photo's, between which a full ground fades out
+_FLAT, _BUSY = 0.11, 0.26  # fine contrast as a share of the photo's, between which a full ground fades out
 _SKIN_ROOM = 0.45
 _LEVELS = 32.0  # about the deviation of a bold painting's marks
 
