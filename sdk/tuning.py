@@ -19,6 +19,7 @@ from runtime.paint.choices import Progress
 from runtime.pictures.pixels import Picture, to_pil
 from runtime.pictures.reading import NotAPictureError, picture_from_pil, read_picture
 from runtime.styles import Source, StyleEncoder, StyleLike, bake
+from runtime.styles.encoder import at_ground_scale
 from runtime.styles.reading import files_of, resolve
 from sdk import TUNING_MINUTES
 from sdk.landscape import draw_landscape
@@ -78,7 +79,7 @@ def tune(
         photos = own * -(-3 * len(stock) // len(own)) + stock if own else stock
         photo = _preview_photo(own[len(own) // 2 :] + own + stock)
         model, config = checkpoint.model_of(base), load_config("tune", [("minutes", minutes), ("device", device)])
-        tuner = Tuner(config, model, source.picture, layer.code, layer.ground, stock, folder)  # type: ignore[arg-type]
+        tuner = Tuner(config, model, at_ground_scale(source.picture), layer.code, layer.ground, stock, folder)  # type: ignore[arg-type]
         seconds, shown = math.ceil(minutes * 60), -math.inf
         for done in tuner.steps(photos):
             stop_if_cancelled(cancel)

@@ -11,7 +11,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from runtime.pictures.arrays import resized, scaled
 from runtime.styles.ground import SIDE, Ground
 from training.augment import restyle
 from training.config import TrainConfig
@@ -51,8 +50,7 @@ class TuningObjective(LiveObjective):
         self.painting: Known = {}
 
     def study(self, painting: np.ndarray, device: torch.device) -> None:
-        pixels = resized(painting, scaled(painting.shape[:2], SIDE / min(painting.shape[:2])))
-        picture = to_rgb(torch.tensor(pixels, device=device)[None].float())
+        picture = to_rgb(torch.tensor(painting, device=device)[None].float())
         self.painting = measure_painting(self.network, torch.cat([picture, picture.flip(3)]), self.config.marks)
         self.start = {name: tensor.to(device) for name, tensor in self.start.items()}
 
@@ -75,7 +73,10 @@ class TuningObjective(LiveObjective):
 
 
 class Tuner:
-    """Pictures are BGR arrays. The encoders are kept in `folder`, rescaled on the `calibration` pictures."""
+    """Pictures are BGR arrays, and the painting has the scale of its marks.
+
+    The encoders are kept in `folder`, rescaled on the `calibration` pictures.
+    """
 
     def __init__(
         self,
@@ -102,7 +103,7 @@ class Tuner:
             # Turned and recoloured, or the network learns so few photos by heart and loses more of all others.
             crops = [draw(photos, crop, chance, []).rotate(90 * chance.randrange(4)) for _ in range(config.batch)]
             content = stack_images([restyle(picture, crop, chance) for picture in crops])
-            self.outcome = trainer.step(RawBatch(content, content[:, :1, :1], torch.zeros(config.batch), [], []))
+            trainer.step(RawBatch(content, content[:, :1, :1], torch.zeros(config.batch), [], []))
             trainer.progress.seconds += time.monotonic() - start
 
     @torch.no_grad()

@@ -133,6 +133,11 @@ def as_read(signature: Signature, picture: np.ndarray, *, native: bool = False, 
     return _middle(picture, max(side * scale, signature.min_style_side), max_length)
 
 
+def at_ground_scale(picture: np.ndarray) -> np.ndarray:
+    """A painting whose marks have the size at which they are painted."""
+    return _middle(picture, SIDE, SIDE * MAX_ASPECT)
+
+
 def _middle(picture: np.ndarray, short_side: float, max_length: float) -> np.ndarray:
     short = min(picture.shape[:2])
     factor = short_side / short
@@ -143,7 +148,7 @@ def _middle(picture: np.ndarray, short_side: float, max_length: float) -> np.nda
 
 def _ground_of(style: Resolved) -> Ground:
     if isinstance(style, Source):
-        style.ground = style.ground or make_ground(_middle(style.picture, SIDE, SIDE * MAX_ASPECT), style.seed)
+        style.ground = style.ground or make_ground(at_ground_scale(style.picture), style.seed)
         return style.ground
     weights = [weight for _, weight in style.parts] if isinstance(style, Blend) else [1.0] * len(style.parts)
     return blend_grounds([_ground_of(part) for part, _ in style.parts], weights)

@@ -46,15 +46,16 @@ def blend_grounds(grounds: Sequence[Ground], weights: Sequence[float]) -> Ground
     return Ground((mixed + 128.5).clip(0, 255).astype(np.uint8), float(shares @ amounts))
 
 
-def make_ground(painting: np.ndarray, seed: int = 0) -> Ground:
-    """Of a BGR painting at the scale of its marks, half of SIDE a side or more."""
+def make_ground(painting: np.ndarray, seed: int = 0, amount: float | None = None) -> Ground:
+    """Of a BGR painting at the scale of its marks, a third of SIDE a side or more. By default it sets the amount."""
     trim = min(painting.shape[:2]) // 25  # a scan's edge, a frame or a signature
     colors = painting[trim:-trim, trim:-trim].astype(np.float32)
     brightness = colors @ LUMA
     fine, medium, broad = (_blur(brightness, deviation) for deviation in (1, 3, 8))
     contrast = _cell_means(abs(np.dstack([brightness - fine, fine - medium, medium - broad])))
-    calmest = np.percentile(contrast[..., :2].sum(2), 15)
-    amount = float(np.clip((calmest - _BARE) / (_COVERED - _BARE), 0, 1)) ** 0.6
+    if amount is None:
+        calmest = np.percentile(contrast[..., :2].sum(2), 15)
+        amount = float(np.clip((calmest - _BARE) / (_COVERED - _BARE), 0, 1)) ** 0.6
     # In a painting that does not repeat, the pieces must be small and calm, or its objects would show.
     step, breadth, calm, close_enough = (48, 12, 1.0, 0.0) if amount >= 0.9 else (24, 8, 3.0, 0.45)
     random = np.random.default_rng(seed)

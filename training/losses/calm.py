@@ -1,4 +1,4 @@
-"""Terms that keep a result free of what style losses reward and people dislike: shimmer, frames, speckle and halos."""
+"""Terms that keep a result free of what style losses reward and people dislike: shimmer, frames, speckle, halos."""
 
 import torch
 import torch.nn.functional as F
@@ -48,6 +48,14 @@ def speckle(painted: Tensor, busy: Tensor, allowed: Tensor) -> Tensor:
     """Pixel-sized grain where the photo is smooth, beyond what each picture is `allowed`."""
     smooth = F.interpolate((-busy / 2.5).exp(), painted.shape[2:])[:, :, 1:-1, 1:-1]
     return ((grain(painted) - allowed[:, None, None, None]) * smooth).mean((1, 2, 3)).relu().mean()
+
+
+def inversion(painted: Tensor, photos: Tensor) -> Tensor:
+    """How little the tones agree, near and far. Features alone would as soon have white pupils as black ones."""
+    ours, theirs = (F.avg_pool2d(x.mean(1, keepdim=True), 2) for x in (painted, photos))
+    near = [x - box(box(x, 5), 5) for x in (ours, theirs)]
+    far = [F.avg_pool2d(x, 4) - x.mean((2, 3), keepdim=True) for x in (ours, theirs)]
+    return 1 - torch.stack([F.cosine_similarity(a.flatten(1), b.flatten(1)) for a, b in (near, far)]).mean()
 
 
 def halo(painted: Tensor, photos: Tensor) -> Tensor:

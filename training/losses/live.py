@@ -13,7 +13,7 @@ from training.config import Count, Settings, Share, Weight
 from training.data import PRESET_CROPS, STYLE_POOL, as_rgb
 from training.losses.balance import ContentBalance, fidelity
 from training.losses.base import Batch, Objective, Outcome
-from training.losses.calm import busyness, halo, rolled, speckle, twin, twin_differences
+from training.losses.calm import busyness, halo, inversion, rolled, speckle, twin, twin_differences
 from training.losses.grid import grid_strength, random_offsets, window
 from training.losses.marks import (
     MATCHED_LEVELS,
@@ -50,6 +50,7 @@ class LiveLosses(Settings, frozen=True, kw_only=True):
     steady: Weight = 0.3
     border: Weight = 2.0
     speckle: Weight = 3.0
+    tones: Weight = 0.0
     halo: Weight = 8.0
     grid: Weight = 3.0
 
@@ -93,7 +94,7 @@ class LiveObjective(Objective):
         assert batch.known
         small, described = batch.known["small"], None if self.config.train_encoder else batch.known
         code, _ = model.encode_style(small, torch.rand(len(small), self.draws, device=small.device), described)
-        code["mixers"] = code["mixers"] + F.pad(self.additions, (0, 0, 1, 0)).index_select(0, batch.preset)
+        code = model.with_addition(code, F.pad(self.additions, (0, 0, 1, 0)).index_select(0, batch.preset))
         factors = torch.where(batch.preset > 0, self.config.preset_content, 1.0)
         factors = factors * (0.65 + 0.6 * batch.known["amount"])  # over a ground, the subject needs more help
         return self.judge(model, batch.content, code, batch.known, factors)
@@ -135,6 +136,7 @@ class LiveObjective(Objective):
             "matching": config.matching * torch.stack(matches).sum(),
             "speckle": config.speckle * speckle(whole, busy, known["grain"] * (0.3 + 0.8 * amount)),
             "halo": config.halo * halo(whole, photos),
+            "tones": config.tones * inversion(whole, photos),
             "range": 2 * (whole - whole.clamp(0, 1)).abs().mean(),
             "grid": config.grid * grid_strength(whole, STRIDE),
         }

@@ -6,6 +6,8 @@ ONNX Runtime keeps its blocked layout. There is no skip finer than 1/4, which wo
 for a colour filter.
 """
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -171,6 +173,11 @@ class Live(StyleModel):
         mean, covariance = statistics("feature_mean", mean), statistics("feature_covariance", covariance)
         skip = quarter[:, :, SKIP_MARGIN:-SKIP_MARGIN, SKIP_MARGIN:-SKIP_MARGIN]
         return skip, mix(eighth, *whitening(mean, covariance, FEATURE_FLOOR, 6)), mean, covariance
+
+    @staticmethod
+    def with_addition(code: dict[str, Any], addition: Any) -> dict[str, Any]:
+        """A code, with what training has learned of its painting."""
+        return code | {"mixers": code["mixers"] + addition}
 
     def describe(self, pixels: Tensor) -> Code:
         """What the encoder sees in a style."""
