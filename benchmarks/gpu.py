@@ -12,20 +12,23 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import asdict
 from functools import partial
-from itertools import chain, pairwise
+from itertools import chain, cycle, pairwise
 from pathlib import Path
 
 import numpy as np
 import onnx
+import onnxruntime as ort
 import torch
 
 from benchmarks.torch_backend import Tensors, TorchBackend, usable_backends
+from export.standalone import Standalone, write_standalone
 from runtime.backends.base import Graph
 from runtime.backends.check import probe_for
 from runtime.backends.cuda.driver import find_gpu
 from runtime.backends.gpu import Buffers, GpuBackend
 from runtime.command import plain_errors
 from runtime.engine.shipped import load_engine
+from runtime.files import scratch_folder
 from runtime.graph_builder import GraphBuilder, Tensor
 from runtime.paint.rehearsal import graphs_of
 from runtime.pictures.probe import probe_picture
@@ -60,6 +63,29 @@ def bind_model(backend: GpuBackend, graph: Graph, inputs: Buffers, outputs: Buff
         backend.write(others[name], array)
     statistics = {name: backend.allocate(array.shape, array.dtype) for name, array in probe.expected.items()}
     return backend.bind(graph, {**others, **inputs}, {**statistics, **outputs})
+
+
+def measure_exported(path: Path, frames: list[np.ndarray], seconds: float) -> Speed:
+    """A steady file on ONNX Runtime alone. Its fixed shapes allow CUDA graphs: one for each turn of the state."""
+    options = {"enable_cuda_graph": "1", "use_tf32": "0"}
+    session = ort.InferenceSession(path, providers=[("CUDAExecutionProvider", options)], enable_fallback=False)
+    state = np.zeros(session.get_inputs()[1].shape, np.float32)
+    frame, painted, *states = (ort.OrtValue.ortvalue_from_numpy(x, "cuda") for x in [frames[0][None]] * 2 + [state] * 2)
+    turns = []
+    for turn in (0, 1):
+        binding, run_options = session.io_binding(), ort.RunOptions()
+        binding.bind_ortvalue_input("frame", frame), binding.bind_ortvalue_input("state", states[turn])
+        binding.bind_ortvalue_output("painted", painted), binding.bind_ortvalue_output("next_state", states[1 - turn])
+        run_options.add_run_config_entry("gpu_graph_id", str(turn))
+        turns.append((binding, run_options))
+    in_turn = cycle(turns)
+
+    def paint(pixels: np.ndarray) -> np.ndarray:
+        frame.update_inplace(pixels[None])
+        session.run_with_iobinding(*next(in_turn))
+        return painted.numpy()
+
+    return measure(paint, partial(map, paint), frames, seconds)
 
 
 def bind_peer(backend: GpuBackend, path: Path, inputs: Buffers, outputs: Buffers) -> Callable[[], None]:
@@ -132,6 +158,11 @@ def main() -> None:
             stylizer.stroke = stroke
             with stylizer.stream() as stream:
                 report(f"steady, stroke {stroke}", measure(stream.run, stream.map, frames, options.seconds))
+    if name == "onnxruntime":
+        with scratch_folder() as folder:
+            fixed = Standalone(size=tuple(options.size), steady=True, for_gpu=True)
+            path = write_standalone(engine, folder / "steady.onnx", stylizer.style, fixed)
+            report("steady, exported", measure_exported(path, frames, options.seconds))
 
     if options.json:
         rows = {row: asdict(speed) for row, speed in speeds.items()}

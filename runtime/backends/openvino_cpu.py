@@ -114,7 +114,7 @@ class OpenVinoBackend(CpuBackend):
 
     def _compile(self, data: bytes, inputs: Arrays) -> Any:
         model = self._core.read_model(data)
-        model.reshape({port.any_name: list(inputs[port.any_name].shape) for port in model.inputs})
+        model.reshape({name: list(array.shape) for name, array in inputs.items()})
         # ACCURACY keeps to the graph's own types, and so the statistics to fp32.
         settings = {"EXECUTION_MODE_HINT": "ACCURACY", "ENABLE_CPU_PINNING": False}
         return self._core.compile_model(model, "CPU", settings | {"INFERENCE_NUM_THREADS": self._threads or 0})

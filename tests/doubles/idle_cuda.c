@@ -29,6 +29,7 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *card, int device) {
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags) { return *stream = (void *)&handle, 0; }
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) { return *event = (void *)&handle, 0; }
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, enum cudaStreamCaptureStatus *status) { return *status = 0; }
+cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t *graph) { return *graph = (void *)&handle, 0; }
 cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void *data) { return function(data), 0; }
 
 cudaError_t cudaMalloc(void **memory, size_t size) {

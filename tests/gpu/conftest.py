@@ -3,6 +3,7 @@ from contextlib import closing
 import pytest
 
 from runtime.backends.cuda import driver
+from runtime.errors import ImpastoError
 
 
 @pytest.fixture(scope="session")
@@ -19,6 +20,11 @@ def open_gpu(request, gpu):
 
     if request.param not in usable_backends(gpu):
         pytest.skip(f"needs {request.param} with CUDA")
+    if request.param == "tensorrt_rtx" and "RTX" not in gpu.name:
+        try:
+            usable_backends(gpu)[request.param]().close()
+        except ImpastoError as error:
+            pytest.skip(f"TensorRT-RTX refuses the {gpu.name}: {error}")
     return usable_backends(gpu)[request.param]
 
 

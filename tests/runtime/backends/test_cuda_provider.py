@@ -10,6 +10,7 @@ import numpy as np
 import onnx
 import pytest
 
+from export.build_engine import build_engine
 from runtime.backends.check import probe_for
 from runtime.backends.cpu import cpu_session
 from runtime.backends.precision import gpu_model, precisions_for
@@ -91,6 +92,19 @@ def test_no_graph_holds_what_the_provider_runs_wrongly_or_hands_to_the_cpu(name,
         for graph in graphs_of(load_engine(name)).every()
     }
     assert faults_under_cuda(models, libraries, tmp_path) == []
+
+
+def test_an_exported_file_runs_wholly_on_the_gpu_and_as_a_cuda_graph(libraries, tmp_path):
+    path = build_engine(
+        "live", tmp_path / "a.onnx", style="udnie", size=(200, 120), stroke=6, steady=True, for_gpu=True
+    )
+    ports = cpu_session("file", path.read_bytes(), 1).get_inputs()
+    inputs = {port.name: np.zeros(port.shape, dtype) for port, dtype in zip(ports, ("u1", "f4"), strict=True)}
+    assert faults_under_cuda({"file": (path.read_bytes(), inputs)}, libraries, tmp_path) == []
+    assert not [node for node in onnx.load(tmp_path / "file.onnx").graph.node if node.op_type.startswith("Memcpy")]
+    run_python(
+        "import benchmarks.gpu as b; b.measure_exported('a.onnx', b.moving_frames(200, 120), 0)", libraries, tmp_path
+    )
 
 
 def test_each_kind_of_fault_is_found(libraries, tmp_path):

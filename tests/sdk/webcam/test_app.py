@@ -16,13 +16,16 @@ import pytest
 from PIL import Image, ImageGrab
 
 import sdk
+from sdk.media.camera import Camera
 from sdk.media.video_formats import VIDEO_FORMATS
 from sdk.media.video_reader import VideoReader
 from sdk.media.video_writer import VideoWriter
+from sdk.webcam import app
 from sdk.webcam.keys import KeyActions
 from sdk.webcam.recorder import Recorder
 from tests.commands import IMPASTO, running, wait_for
 from tests.media_files import STYLE, card, read_video, write_card, write_clip
+from tests.painting import WatchedBackend
 from tests.toy_engine import toy_engine, write_toy_engine
 
 SIZE = (320, 240)
@@ -200,3 +203,12 @@ def test_a_missing_virtual_camera_driver_names_the_cure(stylizer, clip, monkeypa
     monkeypatch.setitem(sys.modules, "pyvirtualcam", MagicMock(Camera=MagicMock(side_effect=RuntimeError("no device"))))
     with pytest.raises(sdk.CameraError, match="v4l2loopback"):
         sdk.run_webcam(stylizer, clip, window=False, virtual=True)
+
+
+def test_a_back_end_that_compiles_has_painted_before_the_camera_opens(clip, tmp_path, monkeypatch):
+    backend, events_at_opening = WatchedBackend(), []
+    backend.name = "compiling"
+    monkeypatch.setattr(app, "Camera", lambda *a, **k: events_at_opening.extend(backend.events) or Camera(*a, **k))
+    stylizer = sdk.Stylizer(toy_engine(), style=STYLE, backend=backend)
+    sdk.run_webcam(stylizer, clip, size=SIZE, window=False, record=tmp_path / "out.mp4")
+    assert {"frame", "blend_history"} <= set(events_at_opening)
