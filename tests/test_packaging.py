@@ -96,7 +96,7 @@ def wheel(tmp_path_factory):
 def test_the_wheel_holds_the_models_and_is_under_25_mb(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     assert {f"runtime/engine/models/{name}.engine" for name in ("live", "aespa", "tfpac")} <= set(names)
-    assert sum(name.startswith("runtime/styles/presets/") for name in names) == 10
+    assert sum(name.endswith(".style") for name in names) == 10
     assert wheel.name.startswith(f"impasto-{sdk.__version__}-")
     assert "training/configs/live.toml" in names
     assert wheel.stat().st_size < 25e6
