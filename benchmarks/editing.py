@@ -112,7 +112,9 @@ def against_release(options: Namespace) -> Figures:
     For the quality, each encodes the same lossless painting at zero strength, and its brightness is compared.
     """
     release, style = Path(options.release), write_photo("style.jpg", "cat", 720, 512)
-    clip = files.make_clip(options.clip, Path("clip.mp4"), size=(1920, 1080), frames=options.frames)
+    with av.open(options.clip) as video:
+        start = video.duration / av.time_base / 3  # past any titles
+    clip = files.make_clip(options.clip, Path("clip.mp4"), size=(1920, 1080), frames=options.frames, start=start)
     common = ("--style", style, "--engine", next(release.rglob("live.engine")), "--device", "cpu")
 
     def run(name: str, source: object, target: str, *more: object) -> None:

@@ -17,16 +17,18 @@ from PIL import Image
 import sdk
 from runtime.pictures.pixels import Picture
 from sdk.jobs.files import gpu_index
-from sdk.media.clips import TimedPicture
+from sdk.media.clips import Span, TimedPicture
 from sdk.media.video_reader import VideoReader
 from sdk.media.video_writer import write_video
 
 T = TypeVar("T")
 
 
-def make_clip(source: Path, target: Path, *, size: tuple[int, int] = (1280, 720), frames: int = 150) -> Path:
+def make_clip(
+    source: Path, target: Path, *, size: tuple[int, int] = (1280, 720), frames: int = 150, start: float = 0
+) -> Path:
     """Write `source` again at `size` and 30 frames a second, playing it to and fro until there are enough frames."""
-    with closing(VideoReader(source)) as clip:
+    with closing(VideoReader(source, Span(start))) as clip:
         shots = [np.asarray(Image.fromarray(frame.picture.bgr).resize(size)) for frame in islice(clip.frames(), frames)]
     shots += shots[-2:0:-1]
     with write_video(target, *size, Fraction(30), quality=75) as writer:

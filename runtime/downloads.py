@@ -42,7 +42,7 @@ def fetch(download: Download, cancel: Cancel | None = None) -> bytes:
     from rich.progress import Progress
 
     source = f"{download.repository} on Hugging Face"
-    notice(f"Downloading {download.title} ({download.size / 1e6:.0f} MB) from {source}, once, to {download.path}.")
+    notice(f"Downloading {download.title} ({download.size / 1e6:.2g} MB) from {source}, once, to {download.path}.")
     received, console = bytearray(), Console(file=sys.stderr)
     try:
         with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as bar:

@@ -12,41 +12,38 @@ from sdk.masks.planes import blurred, coarse, grown, resized_plane
 _SOFTENING = 1.5  # places of the map: how far off its outline may be
 _CLEAR_CONTRAST = 30.0  # levels between person and background, at which colours and map count alike
 _CELL, _MOST_CELLS = 8, 512  # pixels that share their pair of colours, and how many such a side
-_BAND_PIXELS = 1 << 22
+_BAND_PIXELS = 1 << 18  # at a time, so that the work stays in the cache
+_WITHOUT_TAILS = np.interp(np.arange(256), [12, 249], [0, 255]).round().astype(int).tolist()
 # By the softened map. The network errs outwards, where a colour must be clearer to count.
 _LEVELS = np.linspace(0, 1, 256)
-_BY_MAP = np.interp(_LEVELS, [0.3, 0.8], [0, 1]).astype(np.float32)
-_DOUBT = np.interp(_LEVELS, [0.04, 0.4, 0.8, 1], [0, 1, 1, 0]).astype(np.float32)
+_BY_MAP = np.interp(_LEVELS, [0.27, 0.8], [0, 1]).astype(np.float32)
+_DOUBT = np.interp(_LEVELS, [0, 0.38, 0.8, 1], [0, 1, 1, 0]).astype(np.float32)
 
 
 def matte(bgr: np.ndarray, view: np.ndarray, chance: np.ndarray) -> np.ndarray:
     """`bgr` is contiguous, and `view` is its planes at the coarse size. `chance` is that of a person at each place."""
     height, width = bgr.shape[:2]
-    mask = np.zeros((height, width), np.uint8)
-    decided = Image.fromarray(((chance - 0.5) * 510 + 128).clip(0, 255).astype(np.uint8))
-    soft = decided.filter(ImageFilter.GaussianBlur(_SOFTENING))
-    if not (box := soft.getbbox()):
-        return mask
-    down, across = chance.shape[0] / height, chance.shape[1] / width
-    left, right = (int(np.clip(edge / across, 0, width)) for edge in (box[0] - 1, box[2] + 1 + across))
-    top, bottom = (int(np.clip(edge / down, 0, height)) for edge in (box[1] - 1, box[3] + 1 + down))
+    decided = Image.fromarray((chance * 510 - 127).clip(0, 255).astype(np.uint8))
+    soft = np.asarray(decided.filter(ImageFilter.GaussianBlur(_SOFTENING)).point(_WITHOUT_TAILS))
     cells = tuple(min(-(-length // _CELL), _MOST_CELLS) for length in (height, width))
-    opinions = np.stack([resized_plane(plane, cells).ravel() for plane in _color_opinions(view, np.asarray(soft))])
-    cell_rows, cell_columns = np.arange(height) * cells[0] // height, np.arange(width) * cells[1] // width
-    for start in range(top, bottom, step := max(1, _BAND_PIXELS // width)):
-        stop = min(start + step, bottom)
-        source = left * across, start * down, min(right * across, soft.width), min(stop * down, soft.height)
-        band = np.array(soft.resize((right - left, stop - start), Image.Resampling.BILINEAR, source))
-        places = np.flatnonzero(band - np.uint8(1) < 254)
-        rows, columns = np.divmod(places, right - left)
-        rows, columns = rows + start, columns + left
-        *weights, offset, trust = opinions.take(cell_rows[rows] * cells[1] + cell_columns[columns], axis=1)
-        pixels = bgr.reshape(-1, 3).take(rows * width + columns, axis=0)
-        by_color = sum((weight * pixels[:, channel] for channel, weight in enumerate(weights)), offset).clip(0, 1)
-        levels = band.take(places)
-        by_map = _BY_MAP.take(levels)
-        band.put(places, (by_map + (by_color - by_map) * trust * _DOUBT.take(levels)) * 255 + 0.5)
-        mask[start:stop, left:right] = band
+    opinions = np.stack([resized_plane(plane, cells).ravel() for plane in _color_opinions(view, soft)])
+    cell_rows, cell_columns = np.arange(height) * cells[0] // height * cells[1], np.arange(width) * cells[1] // width
+    # The map is stretched across in full. Down, its rows are repeated, and blended only along the outline.
+    wide = resized_plane(soft, (len(soft), width))
+    depth = ((np.arange(height, dtype=np.float32) + 0.5) * len(soft) / height - 0.5).clip(0, len(soft) - 1)
+    upper = depth.astype(np.int32)
+    mask, lower_share = wide.take(depth.round().astype(int), axis=0), depth - upper.astype(np.float32)
+    for top in range(0, height, step := max(1, _BAND_PIXELS // width)):
+        places = np.flatnonzero(mask[top : top + step] - np.uint8(1) < 254) + top * width
+        rows = places // width
+        columns = places - rows * width
+        above = upper.take(rows) * width + columns
+        first, second = wide.take(above).astype(np.float32), wide.take(above + width, mode="clip")
+        levels = (first + (second - first) * lower_share.take(rows)).astype(np.intp)
+        *weights, offset, trust = opinions.take(cell_rows.take(rows) + cell_columns.take(columns), axis=1)
+        pixels = (bgr.take(3 * places + channel) for channel in range(3))
+        by_color, by_map = sum(map(np.multiply, weights, pixels), offset).clip(0, 1), _BY_MAP.take(levels)
+        mask.put(places, (by_map + (by_color - by_map) * trust * _DOUBT.take(levels)) * 255 + 0.5)
     return mask
 
 

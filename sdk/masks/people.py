@@ -73,7 +73,9 @@ def _view(bgr: np.ndarray, window: Window, size: Size) -> np.ndarray:
         return (places.clip(inset, 0.9999 - inset) * length).astype(int).reshape(-1, count).T
 
     rows, columns = samples(0), samples(1)
-    lines = bgr[rows].sum(0, dtype=np.uint16).reshape(size[0], -1)
+    lines = bgr[rows[0]].astype(np.uint16).reshape(size[0], -1)
+    for taken in rows[1:]:
+        lines += bgr[taken].reshape(size[0], -1)
     sums: Any = sum(lines.take(3 * taken + [[2], [1], [0]], axis=1) for taken in columns)
     return np.multiply(np.moveaxis(sums, 1, 0), 1 / (255 * len(rows) * len(columns)), dtype=np.float32, order="C")
 

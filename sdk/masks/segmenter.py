@@ -112,7 +112,7 @@ class Segmenter:
         """The log odds of a person at each place of a [3, *size] RGB view, whose levels run from 0 to 1."""
         self._backend.write(self._input, (view if self._input.shape[1] == 3 else view.transpose(1, 2, 0))[None])
         self._run()
-        scores = np.nan_to_num(_classes_first(self._backend.read(self._output)()).astype(np.float32, copy=False))
+        scores = _classes_first(self._backend.read(self._output)()).astype(np.float32, copy=False)
         if not self._gives_logits:
             chance = (scores[0] if len(scores) == 1 else 1 - scores[0]).clip(1e-4, 1 - 1e-4)
             return np.log(chance / (1 - chance))

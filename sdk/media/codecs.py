@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from runtime.errors import SettingError
 
 DEFAULT_QUALITY = 90
+_LARGE_FRAME = 1_000_000  # pixels; painting hardly grows beyond this, and encoding does
 Options = dict[str, str]
 
 
@@ -20,17 +21,19 @@ class Codec:
     even_sides: tuple[bool, bool] = (False, False)  # whether it needs an even width, and an even height
     gpu_encoder: str | None = None
 
-    def options(self, quality: int | None, *, live: bool, reorder: bool) -> Options:
+    def options(self, quality: int | None, pixels: int, *, live: bool, reorder: bool) -> Options:
         """For `encoder`. `live` spends the fewest cycles, and holds no frame back."""
         level = _level(quality)
         match self.name:
             case "h264" if live:
                 return {"crf": f"{level:.1f}", "preset": "ultrafast", "tune": "zerolatency"}
-            case "h264":
-                # Paint marks take many bits, and their arithmetic coding would be a third of the encoder's time.
-                # Without it and reordering it takes half as long, for a sixth more bytes at the same quality.
-                quick = "cabac=0:bframes=0:weightp=0:partitions=i8x8"
-                return {"crf": f"{min(level + 1.1, 51):.1f}", "preset": "superfast", "x264-params": quick}
+            case "h264" if pixels > _LARGE_FRAME:
+                # Half the encoder's time goes on arithmetic coding and B-frames. Without them, a file of the same
+                # quality is a sixth larger. A lower qcomp makes up for what B-frames gave to still scenes.
+                quick = "cabac=0:bframes=0:weightp=0:partitions=i8x8:chroma-qp-offset=-1:qcomp=0.55"
+                return {"crf": f"{level + 0.2:.1f}", "preset": "superfast", "x264-params": quick}
+            case "h264":  # slower presets only make the file smaller, and would take cores from the painter
+                return {"crf": f"{level:.1f}", "preset": "superfast"} | ({} if reorder else {"bf": "0"})
             case "hevc":
                 quiet = "log-level=none" + ":bframes=0" * (not reorder)
                 return {"crf": f"{level:.1f}", "preset": "superfast", "x265-params": quiet}

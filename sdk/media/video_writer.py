@@ -111,7 +111,7 @@ def write_video(
         notice(f"{codec.title} needs even sides, so {name} is padded by one pixel. Use .webm to keep {width}x{height}.")
     # MP4 takes its length from the decoding times, which is wrong once frames of unequal duration are reordered.
     pace = {"live": live, "reorder": constant_rate and not kind.fixed_rate}
-    encoder, options = codec.encoder, codec.options(quality, **pace)
+    encoder, options = codec.encoder, codec.options(quality, width * height, **pace)
     if gpu is not None and codec.gpu_encoder:
         on_gpu = codec.gpu_encoder, codec.gpu_options(quality, gpu, **pace)
         encoder, options = on_gpu if _opens(*on_gpu, *padded) else (encoder, options)

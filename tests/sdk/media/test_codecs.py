@@ -90,3 +90,10 @@ def test_a_codec_that_cannot_go_there_is_refused(unchanged, tmp_path, name, code
     with pytest.raises(sdk.ImpastoError, match=cause):
         sdk.stylize_file(unchanged, write_clip(tmp_path / "in.mp4", 2), tmp_path / name, codec=codec)
     assert not (tmp_path / name).exists()
+
+
+def test_large_frames_keep_their_colors_in_the_quick_h264(unchanged, tmp_path):
+    target = sdk.stylize_file(unchanged, write_clip(tmp_path / "in.mp4", 4), tmp_path / "a.mp4", size=(1920, 1080))
+    _, times, frames = as_ffmpeg_reads(target)
+    assert b"cabac=0" in target.read_bytes() and times == pytest.approx(np.arange(4) / 24, abs=0.001)
+    assert [*map(number_of, frames)] == [0, 1, 2, 3] and max(map(corner_error, frames)) <= 6
