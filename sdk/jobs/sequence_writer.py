@@ -169,7 +169,8 @@ def write_sequence(
                 yield writer
                 writer.wait()
         finally:
-            begun += [[writer.bookmark], map(writer.path, range(writer.count))]
+            if any(pattern.folder.glob(".*.part")):  # left by a kill, for the ledger to clear
+                begun += [[writer.bookmark], map(writer.path, range(writer.count))]
         writer.bookmark.unlink()
     if options.span.is_whole and (others := [place for place in places if not 0 <= place < writer.count]):
         notice(f"{len(others)} files that were there before also match {pattern}, such as {writer.path(others[0])}.")

@@ -31,20 +31,24 @@ def read_any_mask(given: Any) -> AnyMask:
     if isinstance(given, MovingMask) or (isinstance(given, str) and given in PEOPLE_MASKS):
         return given
     if not isinstance(given, str | os.PathLike):
-        return read_mask(given)
+        return _still_mask(given, "The mask")
     try:
         source = named_source(given)
         clip = open_clip(source, Span())
     except InputError as error:
         raise StyleError(f"Cannot use the mask. {error}") from error
     if clip is None:
-        mask = read_mask(given)
-        if not mask.any():
-            notice(f"The mask {given} is all black, so it paints nothing. White is where a style goes.")
-        return mask
+        return _still_mask(given, f"The mask {given}")
     with closing(clip):
         source = source.absolute() if isinstance(source, FramePattern) else Path(source).absolute()
         return MovingMask(source, tuple((s.st_size, s.st_mtime_ns) for s in map(os.stat, files_named(source))))
+
+
+def _still_mask(given: Any, name: str) -> np.ndarray:
+    mask = read_mask(given)
+    if not (isinstance(given, np.ndarray) or mask.any()):  # an array may be one frame of many
+        notice(f"{name} is all black, so it paints nothing. White is where a style goes.")
+    return mask
 
 
 def masks_of(style: Any, mask: AnyMask | None) -> list[AnyMask]:

@@ -29,8 +29,8 @@ class Codec:
                 return {"crf": f"{level:.1f}", "preset": "ultrafast", "tune": "zerolatency"}
             case "h264" if pixels > _LARGE_FRAME:
                 # Half the encoder's time goes on arithmetic coding and B-frames. Without them, a file of the same
-                # quality is a sixth larger. A lower qcomp makes up for what B-frames gave to still scenes.
-                quick = "cabac=0:bframes=0:weightp=0:partitions=i8x8:chroma-qp-offset=-1:qcomp=0.55"
+                # quality is about a fifth larger. A lower qcomp makes up for what B-frames gave to still scenes.
+                quick = "cabac=0:bframes=0:weightp=0:partitions=i8x8:chroma-qp-offset=-1:qcomp=0.55:deblock=1,1"
                 return {"crf": f"{level + 0.2:.1f}", "preset": "superfast", "x264-params": quick}
             case "h264":  # slower presets only make the file smaller, and would take cores from the painter
                 return {"crf": f"{level:.1f}", "preset": "superfast"} | ({} if reorder else {"bf": "0"})

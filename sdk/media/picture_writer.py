@@ -1,6 +1,7 @@
 """Writing picture files."""
 
 import struct
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
@@ -50,7 +51,7 @@ _FULL_CHROMA: dict[str, dict[str, Any]] = {
 }
 # Painted texture barely compresses: the encoders' slower settings cost seconds and save little.
 _COMPRESSION: dict[str, dict[str, Any]] = {
-    "PNG": {"compress_level": 2},
+    "PNG": {"compress_level": 2, "compress_type": zlib.Z_RLE},
     "TIFF": {"compression": "tiff_lzw"},
     "HEIF": {"enc_params": {"preset": "superfast"}, "tile_size": 1024},  # in tiles, as phones do, which bounds memory
 }

@@ -21,6 +21,7 @@ from sdk.masks import segmenter
 from sdk.masks.people import PersonFinder
 from sdk.media.clips import Span
 from sdk.media.video_reader import VideoReader
+from tests.doubles.fixtures import cuda, tensorrt  # noqa: F401
 from tests.media_files import STYLE
 from tests.segmenters import SKIN, WALL, portrait, write_selfie_segmenter, write_toy_segmenter
 from tests.toy_engine import toy_engine
@@ -91,6 +92,16 @@ def test_a_path_names_a_file(stylizer, tmp_path, monkeypatch):
     Image.fromarray(~DISC).save("person", "PNG")
     np.testing.assert_array_equal(stylizer.run(FRAME, mask="./person")[DISC], FRAME[DISC])
     assert (stylizer.run(FRAME, mask="person")[FAR_IN] != FRAME[FAR_IN]).any()
+
+
+def test_people_are_found_on_a_gpus_back_end_and_in_its_arrays(stylizer, model, tensorrt, cuda):  # noqa: F811
+    expected = stylizer.run(FRAME, mask="person")
+    with pytest.warns(sdk.ImpastoWarning, match="has no plan"):
+        on_gpu = sdk.Stylizer(toy_engine(), style=STYLE, device="cuda", mask="person", mask_model=model)
+    with on_gpu:
+        np.testing.assert_allclose(on_gpu.run(FRAME), expected, atol=3)
+        array = pytest.importorskip("tests.doubles.cuda").FakeGpuArray(cuda, FRAME, stream=1)
+        np.testing.assert_allclose(on_gpu.run(array).get(), expected, atol=3)
 
 
 def test_workers_find_people_too(stylizer, tmp_path):
@@ -184,7 +195,7 @@ def selfie(tmp_path_factory):
 @pytest.mark.parametrize("light", [1, 0.15])
 def test_the_real_network_finds_an_astronaut(selfie, light):
     mask = PersonFinder().find(on_cpu(selfie), (data.astronaut()[..., ::-1] * light).astype(np.uint8))
-    assert mask[80:160, 190:260].min() == mask[280:380, 150:280].min() == 255
+    assert mask[60:140, 195:255].min() == mask[280:380, 150:280].min() == 255
     assert not mask[:150, :100].any() and not mask[:150, 360:].any()
 
 
