@@ -8,11 +8,12 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from filelock import FileLock
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 
-from runtime.errors import TrainingError
+from runtime.errors import TrainingError, notice
 from runtime.files import atomic_output
 from training.config import Crop
 from training.data import as_rgb, draw, stack_images
@@ -20,6 +21,7 @@ from training.models.vgg import IMAGENET_DEVIATION, IMAGENET_MEAN, EncoderKind, 
 from training.pictures import Source
 
 HUB_MODELS = {"vgg16": "timm/vgg16.tv_in1k", "vgg19": "timm/vgg19.tv_in1k"}
+_HUB_FILE = "model.safetensors"
 
 
 class Encoders:
@@ -55,16 +57,21 @@ class Encoders:
             partial.write_bytes(save({name: x.half().contiguous() for name, x in encoder.state_dict().items()}))
 
 
-def download(kind: EncoderKind) -> Vgg:
-    from huggingface_hub import hf_hub_download
+def hub_weights(repository: str, cure: str) -> dict[str, Tensor]:
+    """Kept in Hugging Face's own cache, which other programs share."""
+    if not isinstance(path := try_to_load_from_cache(repository, _HUB_FILE), str):
+        notice(f"Downloading {repository} from Hugging Face, once.")
+        try:
+            path = hf_hub_download(repository, _HUB_FILE)
+        except OSError as error:
+            raise TrainingError(
+                f"Cannot download {repository} from Hugging Face ({type(error).__name__}). {cure}"
+            ) from error
+    return load_file(path)
 
-    try:
-        weights = load_file(hf_hub_download(HUB_MODELS[kind], "model.safetensors"))
-    except OSError as error:
-        raise TrainingError(
-            f"Cannot download {HUB_MODELS[kind]} from Hugging Face ({type(error).__name__}). "
-            f"Check the network, or put {kind}.safetensors in the encoders folder."
-        ) from error
+
+def download(kind: EncoderKind) -> Vgg:
+    weights = hub_weights(HUB_MODELS[kind], f"Check the network, or put {kind}.safetensors in the encoders folder.")
     encoder = Vgg(kind, 5)
     deviation = torch.tensor(IMAGENET_DEVIATION)
     encoder.color.load_state_dict(

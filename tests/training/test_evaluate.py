@@ -5,14 +5,17 @@ import pytest
 import torch
 from PIL import Image
 from safetensors.torch import save_file
+from skimage import data
 
 from runtime.errors import CheckpointError, ImpastoWarning, SettingError
 from runtime.graph_builder import GraphBuilder
 from tests.paper_models import lively, paper_model, pixels
 from training.checkpoint import save_checkpoint
-from training.evaluate import depth, measures, run
+from training.evaluate import depth, judge, measures, run
 from training.evaluate.__main__ import main
-from training.evaluate.candidates import ModelCandidate
+from training.evaluate.candidates import ModelCandidate, Pair
+from training.evaluate.statistics import summarise
+from training.evaluate.steadiness import steadiness
 from training.models.autoencoder import Encoder
 from training.models.vgg import Vgg
 from training.pictures import Source
@@ -24,11 +27,17 @@ def image(seed, size=(64, 64)):
     return Image.fromarray(pixels(*size, seed)[0].byte().numpy())
 
 
+class TinyJudge:
+    def squares(self, picture):
+        return torch.tensor(np.array(picture.reduce(4))).flatten(0, 1).float()
+
+
 @pytest.fixture
 def work(tmp_path, monkeypatch):
     """Two photos, a style, and a depth network that takes a picture's red for its depth."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(run, "Encoder", lambda kind, *args, **options: Encoder("slim", *args, **options))  # for speed
+    monkeypatch.setattr(run, "Judge", TinyJudge)
     torch.manual_seed(0)
     save_file(lively(Vgg("slim", 5)).state_dict(), "slim.safetensors")
     for folder in ("photos", "tool"):
@@ -48,17 +57,18 @@ def evaluate(*arguments):
 
 
 def test_a_model_and_a_folder_are_reported_side_by_side(work, capsys):
-    save_checkpoint("model.safetensors", paper_model("tfpac"))
     Image.open(f"photos/{PHOTOS[0]}.png").save(f"tool/{PHOTOS[0]}.png")
     Image.eval(Image.open("photos/b.png"), lambda level: level + 10).save("tool/b_style.png")
-    evaluate("--model", "model.safetensors", "--outputs", "tool", "--depth", "depth.onnx")
+    evaluate("--model", "live", "--outputs", "tool", "--depth", "depth.onnx")
 
     report = json.loads((work / "evaluation/report.json").read_text())
     untouched = report["pairs"][0]["scores"]["tool/"]
     assert (untouched["content_fidelity"], untouched["depth_mae"]) == pytest.approx((1, 0), abs=1e-5)
-    tool, model = report["means"]["tool/"], report["means"]["model.safetensors"]
+    tool, model = report["means"]["tool/"], report["means"]["live"]
     assert (tool["depth_mae"], tool["depth_rmse"]) == pytest.approx((5, 50**0.5), rel=0.01)
     assert model["content_fidelity"] < tool["content_fidelity"]
+    assert (untouched["likeness"], untouched["subject"]) == pytest.approx((0, 1), abs=1e-5)
+    assert model["color"] < tool["color"] and report["summaries"]["live"]["subject"]["wins"] == 0
     page = (work / "evaluation/index.html").read_text("utf-8")
     assert "&lt;b&gt;&amp;a" in page and "<b>" not in page
     pictures = list(work.glob("evaluation/pictures/*"))
@@ -104,18 +114,49 @@ def test_only_the_default_depth_model_may_be_out_of_reach(monkeypatch):
         depth.open_depth("someone/depth")
 
 
-def test_ablations_change_the_code(work):
-    style = Source("style", work / "style.png")
-    for name in ("aespa", "tfpac"):
-        save_checkpoint(f"{name}.safetensors", paper_model(name))
-    assert ModelCandidate("aespa.safetensors:alpha=0.25").code(style)["alpha"].item() == 0.25
-    three, one = (ModelCandidate(f"tfpac.safetensors{suffix}").code(style)["mean"][0] for suffix in ("", ":entry=1"))
-    assert torch.equal(one, three[[1, 1, 1]]) and not torch.equal(one, three)
-    for wrong in (
-        "aespa.safetensors:alpha=2",
-        "aespa.safetensors:entry=0",
-        "tfpac.safetensors:alpha=1",
-        "tfpac.safetensors:entry=3",
-    ):
+def test_ablations_change_the_picture(work):
+    pair, photo = Pair(Source("photo", work), Source("style", work / "style.png")), image(0)
+    for plain, changed in (("live:alpha=0", "live:alpha=1"), ("tfpac", "tfpac:entry=1")):
+        assert ModelCandidate(plain, False, work)(pair, photo) != ModelCandidate(changed, False, work)(pair, photo)
+    for wrong in ("aespa:alpha=2", "aespa:entry=0", "tfpac:alpha=1", "tfpac:entry=3"):
         with pytest.raises(SettingError, match="Cannot paint with"):
-            ModelCandidate(wrong).code(style)
+            ModelCandidate(wrong, False, work)(pair, photo)
+
+
+def test_one_outlier_moves_the_mean_but_not_the_median_or_the_wins():
+    ours, peer = [1, 1, 1, 13], [2, 2, 2, 2]
+    pairs = [
+        {"ours": {"likeness": a, "style": a}, "peer": {"likeness": b, "style": b}}
+        for a, b in zip(ours, peer, strict=True)
+    ]
+    likeness, style = summarise(pairs)["ours"].values()
+    assert (likeness.mean, likeness.error, likeness.median) == pytest.approx((4, 3, 1))
+    assert (likeness.ratio, likeness.ratio_error, likeness.wins, style.wins) == pytest.approx((2, 1.5, 1, 3))
+
+
+def test_flicker_is_a_share_of_that_of_stills():
+    def paint(frames, as_clip):
+        return [
+            Image.eval(frame, lambda x, n=n: x // 2 + n % 2 * (10 if as_clip else 40)) for n, frame in enumerate(frames)
+        ]
+
+    scores = steadiness(image(0), paint)
+    assert scores == pytest.approx({"still_flicker": 0.25, "pan_flicker": 0.25, "pan_detail": 1}, abs=0.01)
+
+
+@pytest.mark.slow
+def test_a_checkpoint_is_measured_on_clips(work):
+    save_checkpoint("model.safetensors", paper_model("tfpac"))
+    evaluate("--model", "model.safetensors", "--clips", "--depth", "none")
+    assert (
+        json.loads((work / "evaluation/report.json").read_text())["means"]["model.safetensors"]["still_flicker"] < 0.5
+    )
+
+
+@pytest.mark.slow
+@torch.no_grad()
+def test_the_judge_puts_the_photo_at_0_and_the_painting_at_1():
+    photo, painting = (judge.Judge().squares(Image.fromarray(x[:140, 150:290])) for x in (data.cat(), data.coffee()))
+    assert judge.verdict(photo, photo, painting) == pytest.approx({"likeness": 0, "subject": 1}, abs=1e-4)
+    taken = judge.verdict(painting, photo, painting)
+    assert taken["likeness"] == pytest.approx(1, abs=1e-4) and taken["subject"] < 0.4

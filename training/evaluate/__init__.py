@@ -1,1 +1,1 @@
-"""The papers' measures, for any model or any folder of another tool's results."""
+"""How models paint, or another tool whose results are in a folder: the look, steadiness, and the papers' measures."""

@@ -1,23 +1,20 @@
 """The pairs to paint, and what paints them: a model, or a folder of finished results."""
 
 import re
+import subprocess
+import sys
 from collections import Counter
 from collections.abc import Callable
 from itertools import cycle, product
 from pathlib import Path
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import NamedTuple
 
-import numpy as np
-import torch
 from PIL import Image, ImageOps
-from torch import Tensor
 
+from runtime.engine.shipped import is_engine
 from runtime.errors import InputError, SettingError
 from runtime.pictures.reading import decoding
-from runtime.styles.encoder import as_read
-from training.checkpoint import load_checkpoint
-from training.models.base import Code
-from training.models.statistics import Statistics
 from training.pictures import Source, find_pictures
 
 
@@ -42,41 +39,41 @@ def read_square(source: Source, side: int) -> Image.Image:
     return ImageOps.fit(read(source, 2 * side), (side, side), Image.Resampling.LANCZOS)
 
 
-def _pixels(image: Image.Image) -> Tensor:
-    return torch.from_numpy(np.array(image)).flip(2)[None].float()
-
-
 class ModelCandidate:
-    """`description` is what `load_checkpoint` takes, and then perhaps `:alpha=X` or `:entry=N`."""
+    """Paints by the `impasto` command, so that the scores are of what users get.
 
-    def __init__(self, description: str) -> None:
-        match = re.fullmatch(r"(.*?)(?::alpha=(\d*\.?\d+)|:entry=(\d+))?", description, re.DOTALL)
+    `description` is an engine or a checkpoint, and then perhaps `:alpha=X`, `:texture=X`, `:boldness=X` or `:entry=N`.
+    With `presets`, a style stands for the preset of its name.
+    """
+
+    def __init__(self, description: str, presets: bool, scratch: Path) -> None:
+        match = re.fullmatch(r"(.*?)(?::(alpha|texture|boldness|entry)=([\d.]+))?", description, re.DOTALL)
         assert match
-        self.description, self.model = description, load_checkpoint(match[1]).model
-        self.alpha = float(match[2]) if match[2] else None
-        self.entry = int(match[3]) if match[3] else None
-        self.palette = [name for name, field in self.model.signature.code.items() if field.palette]
-        if self.alpha is not None and ("alpha" not in self.model.signature.code or self.alpha > 1):
-            raise SettingError(f"Cannot paint with {description}. Alpha runs from 0 to 1, in aespa and live.")
-        if self.entry is not None and not self.palette:
-            raise SettingError(f"Cannot paint with {description}: the model has no palette. Leave the entry out.")
+        self._description, self._presets, self._scratch = description, presets, scratch
+        engine, option, value = match.groups()
+        if Path(engine).exists() and not is_engine(engine):
+            checkpoint, engine = engine, str(Path(mkdtemp(dir=scratch), "model.engine"))
+            self._run("export.build_engine", Path(checkpoint).resolve(), "--backend", "onnxruntime", "-o", engine)
+        self._options = [f"--engine={engine}", *([f"--{option.replace('entry', 'entries')}={value}"] if option else [])]
 
     def __call__(self, pair: Pair, photo: Image.Image) -> Image.Image:
-        painted = self.model.paint(_pixels(photo), self.code(pair.style), Statistics())
-        return Image.fromarray(painted[0].flip(2).round().clamp(0, 255).byte().numpy())
+        return self.paint(pair, [photo], as_clip=False)[0]
 
-    def code(self, style: Source) -> Code:
-        signature = self.model.signature
-        picture = as_read(signature, np.array(read(style, 2 * signature.style_side))[..., ::-1].copy())
-        draws = torch.from_numpy(np.random.default_rng(0).random((1, signature.draws), np.float32))
-        code, _ = self.model.encode_style(torch.tensor(picture)[None].float(), draws)
-        if self.alpha is not None:
-            code["alpha"] = torch.full_like(code["alpha"], self.alpha)
-        if self.entry is not None:
-            if self.entry >= (count := code[self.palette[0]].shape[1]):
-                raise SettingError(f"Cannot paint with {self.description}. The entries run from 0 to {count - 1}.")
-            code |= {name: code[name][:, [self.entry] * count] for name in self.palette}
-        return code
+    def paint(self, pair: Pair, frames: list[Image.Image], as_clip: bool) -> list[Image.Image]:
+        with TemporaryDirectory(dir=self._scratch) as name:
+            given, painted, style = (Path(name, part) for part in ("in", "out", "style"))
+            given.mkdir()
+            style.write_bytes(pair.style.read_bytes())
+            for index, frame in enumerate(frames):
+                frame.save(given / f"{index}.bmp")
+            pattern, chosen = "%d.bmp" if as_clip else "", pair.style.name if self._presets else style
+            self._run("sdk", "stylize", given / pattern, f"--style={chosen}", *self._options, "-o", painted / pattern)
+            return [read(Source("", painted / f"{index}.bmp"), 1) for index in range(len(frames))]
+
+    def _run(self, *command: object) -> None:
+        done = subprocess.run([sys.executable, "-m", *map(str, command)], capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise SettingError(f"Cannot paint with {self._description}. {done.stderr.strip()}")
 
 
 class FolderCandidate:

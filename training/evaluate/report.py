@@ -3,16 +3,10 @@
 from html import escape
 
 import msgspec
-import numpy as np
 
-Scores = dict[str, float]
-HEADINGS = {
-    "content_fidelity": "Content fidelity ↑",
-    "style_loss": "Style loss ↓",
-    "pattern_difference": "Pattern difference ↓",
-    "depth_mae": "Depth MAE ↓",
-    "depth_rmse": "Depth RMSE ↓",
-}
+from training.evaluate.statistics import HIGHER_IS_BETTER, Scores, Summary
+
+_NAMES = {"color": "Colour", "depth_mae": "Depth MAE", "depth_rmse": "Depth RMSE"}
 STYLESHEET = """
 body { font: 15px system-ui, sans-serif; margin: 2em; }
 table { border-collapse: collapse; margin-bottom: 2em; }
@@ -35,16 +29,14 @@ class Report(msgspec.Struct, kw_only=True):
     network: str
     depth_model: str | None
     means: dict[str, Scores]  # by candidate
+    summaries: dict[str, dict[str, Summary]]
     pairs: list[PairScores]
 
 
-def mean_scores(pairs: list[PairScores]) -> dict[str, Scores]:
-    def mean(candidate: str, measure: str) -> float:
-        values = np.array([pair.scores[candidate][measure] for pair in pairs])
-        # An RMSE over all pixels of all pairs takes its root once, at the end.
-        return float(np.sqrt(np.square(values).mean()) if measure == "depth_rmse" else values.mean())
-
-    return {name: {measure: mean(name, measure) for measure in scores} for name, scores in pairs[0].scores.items()}
+def _heading(measure: str) -> str:
+    return (
+        f"{_NAMES.get(measure, measure.replace('_', ' ').capitalize())} {'↑' if measure in HIGHER_IS_BETTER else '↓'}"
+    )
 
 
 def picture_name(row: int, column: int) -> str:
@@ -53,14 +45,20 @@ def picture_name(row: int, column: int) -> str:
 
 
 def _summary(report: Report) -> list[list[str]]:
-    measures = list(next(iter(report.means.values())))
-    rows = [[name, *(f"{scores[measure]:.4g}" for measure in measures)] for name, scores in report.means.items()]
-    return [["", *(HEADINGS[measure] for measure in measures)], *rows]
+    *_, peer = report.summaries
+    rows = [["", "", "Mean", "Median", f"Times {peer}", "Wins"]]
+    for measure in next(iter(report.summaries.values())):
+        for name, summaries in report.summaries.items():
+            if x := summaries.get(measure):
+                against = ["", ""]
+                if x.ratio is not None:
+                    against = [f"{x.ratio:.2f} ± {x.ratio_error:.2f}", f"{x.wins} of {len(report.pairs)}"]
+                rows.append([_heading(measure), name, f"{x.mean:.4g} ± {x.error:.2g}", f"{x.median:.4g}", *against])
+    return rows
 
 
 def as_text(report: Report) -> str:
-    rows = _summary(report)
-    rows[0] = [heading.rstrip(" ↑↓") for heading in rows[0]]  # not every console can print them
+    rows = [[cell.rstrip(" ↑↓").replace("±", "+-") for cell in row] for row in _summary(report)]  # for any console
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
@@ -74,7 +72,7 @@ def _table(headings: list[str], rows: list[list[str]]) -> str:
 
 def _figures(row: int, pair: PairScores) -> list[str]:
     captions = [escape(pair.photo), escape(pair.style)]
-    captions += ["<br>".join(f"{HEADINGS[m]} {x:.4g}" for m, x in scores.items()) for scores in pair.scores.values()]
+    captions += ["<br>".join(f"{_heading(m)} {x:.4g}" for m, x in scores.items()) for scores in pair.scores.values()]
     return [
         f'<a href="{picture_name(row, column)}"><img src="{picture_name(row, column)}" alt="" loading="lazy"></a>'
         f"<small>{caption}</small>"
@@ -91,7 +89,8 @@ def as_page(report: Report) -> str:
 <title>Impasto evaluation</title>
 <style>{STYLESHEET}</style>
 <h1>Impasto evaluation</h1>
-<p>{len(report.pairs)} pairs at {report.size}x{report.size}, measured by {report.network}. {depth}</p>
+<p>{len(report.pairs)} pairs at {report.size}x{report.size}, measured by {report.network}. {depth}
+After ± stands the standard error.</p>
 {_table(headings, [list(map(escape, row)) for row in means])}
 {_table(["Photo", "Style", *report.means], [_figures(row, pair) for row, pair in enumerate(report.pairs)])}
 </html>
