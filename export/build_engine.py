@@ -11,7 +11,7 @@ import msgspec
 from runtime.command import plain_errors
 from runtime.engine import Engine, parse_size
 from runtime.engine.manifest import Precision
-from runtime.engine.shipped import is_engine, load_engine
+from runtime.engine.shipped import STUDIO, is_engine, load_engine
 from runtime.errors import SettingError, needs_extra, notice
 from runtime.files import StrPath, check_output
 
@@ -55,7 +55,7 @@ def build_engine(
     check_output(output, inputs=inputs)
     suffix = Path(output).suffix.lower()
     if suffix in SUFFIXES:
-        if model == "studio":
+        if model == STUDIO or (is_engine(model) and load_engine(model).is_studio):
             raise SettingError(
                 "studio searches and descends for seconds in Python, so it cannot be one file. Use live."
             )
@@ -120,7 +120,7 @@ def main(arguments: list[str] | None = None) -> None:
         prog="python -m export.build_engine",
         description="Build an Impasto engine, or one file that paints without Impasto.",
     )
-    parser.add_argument("model", help="live, aespa, tfpac, a checkpoint, a folder of a paper's weights, or an engine")
+    parser.add_argument("model", help="live, studio, aespa, tfpac, a checkpoint, a paper's weights, or an engine")
     parser.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help=".engine, .onnx or .plan; default: MODEL.engine"
     )

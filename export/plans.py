@@ -20,7 +20,7 @@ from runtime.engine import Engine
 from runtime.engine.manifest import PlanRecord, Precision
 from runtime.errors import DeviceError, EngineError, MissingExtraError, SettingError, notice
 from runtime.files import StrPath
-from runtime.paint.graphs import Graphs
+from runtime.paint.rehearsal import graphs_of
 
 
 def can_build_plans(target: str | None = None) -> bool:
@@ -59,8 +59,8 @@ def with_plans(
     with ExitStack() as stack:
         if isinstance(destination, driver.Gpu):
             stack.enter_context(stack.enter_context(closing(Device(destination))).current())
-        for graph in Graphs(replace(engine, manifest=manifest)).every():
-            graph_plugin = plugin if graph.is_network else None
+        for graph in graphs_of(replace(engine, manifest=manifest)).every():
+            graph_plugin = plugin if graph.name == "frame" else None
             record = PlanRecord(
                 member=f"{graph.name}.plan",
                 graph=graph.name,

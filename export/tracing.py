@@ -28,8 +28,8 @@ FRAME_SIZE, STYLE_SIZE = (200, 296), (232, 328)
 def trace_engine(model: StyleModel) -> Engine:
     """The style and frame graphs, with dynamic heights, widths and code lengths."""
     model = model.eval()
-    style = _trace(StyleGraph(model), _style_examples(model))
-    frame = _trace(FrameGraph(model), _frame_examples(model))
+    style = trace(StyleGraph(model), _style_examples(model))
+    frame = trace(FrameGraph(model), _frame_examples(model))
     define_attention(frame, bounded=model.large_attention)
     keep_all_weights(model.state_dict(), style, frame)
     manifest = Manifest(
@@ -66,7 +66,7 @@ def _frame_examples(model: StyleModel) -> list[Example]:
     return [*examples, _picture(FRAME_SIZE), (torch.zeros(1), {})] if signature.takes_ground else examples
 
 
-def _trace(graph: StyleGraph | FrameGraph, examples: list[Example]) -> onnx.ModelProto:
+def trace(graph: Any, examples: list[Example]) -> onnx.ModelProto:
     dynamic = tuple(dict.fromkeys(axes, Dim.DYNAMIC) for _, axes in examples)
     with _quiet_exporter(), torch.no_grad():
         program: Any = torch.onnx.export(

@@ -4,7 +4,7 @@ The protobuf is written directly: importing the onnx package would double the ti
 """
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -121,7 +121,7 @@ class GraphBuilder:
         array = np.asarray(value)
         name = f"constant{len(self._constants)}"
         array = array.astype("<i8" if array.dtype.kind == "i" else "<f4")
-        self._constants.append(_message({1: array.shape, 2: element_type(array.dtype), 8: name, 9: array.tobytes()}))
+        self._constants.append(_tensor(name, array))
         return Tensor(self, name)
 
     def op(self, kind: str, *inputs: Any, **attributes: Any) -> Tensor:
@@ -144,6 +144,15 @@ class GraphBuilder:
             nodes.append(_message({1: inputs, 2: output, 3: name, 4: kind, 5: [*map(_attribute, attributes.items())]}))
         graph = _message({1: nodes, 2: self.name, 5: self._constants, 11: self._inputs, 12: self._outputs})
         return _message({1: IR_VERSION, 7: graph, 8: _message({1: "", 2: OPSET})})
+
+
+def with_weights(model: bytes, weights: Mapping[str, np.ndarray]) -> bytes:
+    """Give a model the constants that it names but lacks. Protobuf merges messages that follow each other."""
+    return model + _message({7: _message({5: [_tensor(*named) for named in weights.items()]})})
+
+
+def _tensor(name: str, array: np.ndarray) -> bytes:
+    return _message({1: array.shape, 2: element_type(array.dtype), 8: name, 9: array.tobytes()})
 
 
 def _attribute(named: tuple[str, Any]) -> bytes:

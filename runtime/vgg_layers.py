@@ -33,9 +33,13 @@ def thin_layers(data: bytes) -> dict[str, np.ndarray]:
         if index == 0:
             kernels = {"whole0": weight[:, ::-1] / np.float32(_DEVIATION)}  # for BGR
         else:
-            matrix = weight.transpose(0, 3, 1, 2).reshape(after * 3, before * 3)
+            matrix = weight.transpose(0, 3, 1, 2).reshape(after * 3, before * 3).astype(np.float64)
             down = np.linalg.eigh(matrix.T @ matrix)[1][:, -RANKS[index - 1] :].T
+            down *= np.sign(down.sum(1, keepdims=True))
             across = (matrix @ down.T).reshape(after, 1, 3, -1).transpose(0, 3, 1, 2)
             kernels = {f"down{index}": down.reshape(-1, before, 3, 1), f"across{index}": across}
         layers |= kernels | {f"{name}_back": k.swapaxes(0, 1)[..., ::-1, ::-1] for name, k in kernels.items()}
-    return {name: np.ascontiguousarray(array) for name, array in layers.items()}
+    # Fixed signs and rounding give the same bytes on any machine, which a plan built ahead depends on.
+    return {
+        name: (np.round(array * 2**16) / 2**16 + 0.0).astype(np.float32, order="C") for name, array in layers.items()
+    }

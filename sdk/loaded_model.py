@@ -4,7 +4,7 @@ import threading
 import weakref
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,11 @@ import numpy as np
 from runtime.backends.base import Backend
 from runtime.engine import Engine
 from runtime.errors import Cancel, SettingError, StyleError, memory_errors
-from runtime.paint.choices import Choices, Progress
+from runtime.paint.choices import Choices, Preview, Progress
 from runtime.paint.graphs import Graphs
 from runtime.paint.painter import Painter, RecipeMaker
 from runtime.paint.recipe import Recipe
+from runtime.paint.studio_graphs import StudioGraphs
 from runtime.recent import RecentCache
 from runtime.styles.encoder import Layer, StyleEncoder
 from runtime.styles.masks import Masks
@@ -25,6 +26,10 @@ from sdk.masks.kinds import masks_of, read_any_mask
 from sdk.masks.people import PersonFinder
 from sdk.masks.segmenter import MaskModel, Segmenter, default_mask_model
 from sdk.settings import CHECKS, OPTIONAL, Settings, UnknownSettingError
+from sdk.studio.prints import SCAN_PIXELS
+from sdk.studio.recipe import StudioRecipe
+from sdk.studio.study import MOST_PAINTINGS, Lesson
+from sdk.studio.workshop import Workshop
 
 _KEPT_MIXTURES = 4
 
@@ -60,6 +65,10 @@ class LoadedModel:
         self._segmenters: RecentCache[Segmenter] = RecentCache(2)
         self._painters: weakref.WeakSet[Painter] = weakref.WeakSet()
         self._closed = False
+        self._lessons: RecentCache[Lesson] = RecentCache(MOST_PAINTINGS)
+        if isinstance(graphs, StudioGraphs):
+            self.recipe = partial(StudioRecipe, Workshop(graphs, backend), self._lessons)
+            self.reader = StyleReader(read_any_mask, SCAN_PIXELS)
 
     def painter(self, *, steady: bool) -> Painter:
         with self.lock:
@@ -76,6 +85,8 @@ class LoadedModel:
         manifest = self.engine.manifest
         if given.get("alpha") is not None and "alpha" not in manifest.signature.code:
             raise SettingError(f"The {manifest.model} model has no alpha. Leave it out.")
+        if given.get("boldness") is not None and not self.engine.is_studio:
+            raise SettingError("Only studio has a boldness. Leave it out, or choose the engine studio.")
         checks = {"style": self.reader.resolve, **CHECKS}
         with memory_errors("for this style"):
             return {name: None if x is None and name in OPTIONAL else checks[name](x) for name, x in given.items()}
@@ -125,13 +136,13 @@ class LoadedModel:
         progress: Progress | None = None,
         cancel: Cancel | None = None,
         finder: PersonFinder | None = None,
+        preview: Preview | None = None,
     ) -> PendingFrame:
         settings = replace(self.settings, **overrides)
         with memory_errors("for this picture"):
             frame = open_frame(given, unchanged=settings.strength == 0)
-            choices = replace(
-                self.choices(settings, self._people(settings, frame, finder)), progress=progress, cancel=cancel
-            )
+            choices = self.choices(settings, self._people(settings, frame, finder))
+            choices = replace(choices, progress=progress, preview=preview, cancel=cancel)
             with self.lock:
                 self.check_open()
                 if not settings.strength and isinstance(frame.bgr, np.ndarray):
@@ -176,6 +187,7 @@ class LoadedModel:
             for forget in (self.reader.forget, self._layers.clear, self._masks.clear, self._encoder.close):
                 forget()
             self._segmenters.clear()
+            self._lessons.clear()
             self.backend.close()
 
 

@@ -32,6 +32,7 @@ class Overrides(TypedDict, total=False):
     keep_color: bool | None
     alpha: float | None
     texture: float | None
+    boldness: float | None
     mask: PictureLike | None
     mask_model: StrPath | None
 
@@ -44,6 +45,7 @@ class Settings:
     keep_color: bool = False
     alpha: float | None = None
     texture: float | None = None
+    boldness: float | None = None
     mask: AnyMask | None = None
     mask_model: MaskModel | None = None
 
@@ -95,7 +97,8 @@ CHECKS: dict[str, Callable[[Any], Any]] = {
     "keep_color": partial(checked_switch, "keep_color"),
     "alpha": partial(checked_share, "alpha"),
     "texture": partial(checked_share, "texture"),
+    "boldness": partial(checked_share, "boldness"),
     "mask": read_any_mask,
     "mask_model": read_mask_model,
 }
-OPTIONAL = ("alpha", "texture", "mask", "mask_model")  # None is a value of theirs: the default, or no mask
+OPTIONAL = ("alpha", "texture", "boldness", "mask", "mask_model")  # None is the default, or no mask

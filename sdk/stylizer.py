@@ -13,7 +13,7 @@ from runtime.engine import Engine
 from runtime.engine.shipped import load_engine
 from runtime.errors import Cancel, StyleError
 from runtime.files import StrPath
-from runtime.paint.choices import Progress
+from runtime.paint.choices import Preview, Progress
 from runtime.paint.recipe import Layout
 from runtime.paint.rehearsal import graphs_of
 from runtime.paint.sizes import Stroke, painting_size
@@ -25,6 +25,7 @@ from sdk.masks.kinds import AnyMask
 from sdk.masks.segmenter import MaskModel
 from sdk.settings import CHECKS, Overrides, UnknownSettingError, checked_count, digests, files_behind
 from sdk.stream import Stream
+from sdk.studio.recipe import working_size
 
 T = TypeVar("T")
 
@@ -55,6 +56,7 @@ class Stylizer:
     keep_color = _Setting[bool]()  # whether to take only the marks, and keep the picture's colours and tones
     alpha = _Setting[float | None]()  # the pattern repeatability, from 0 to 1, or None for the style's own
     texture = _Setting[float | None]()  # marks in flat areas, from 0 to 1, or None for the style's own amount
+    boldness = _Setting[float | None]()  # for studio: from 0, faithful, to 1, bold. None is 0.5
     mask = _Setting[AnyMask | None]()  # white where the picture is to be painted, or "person" or "background"
     mask_model = _Setting[MaskModel | None]()  # an ONNX file that finds people, or None for the default
 
@@ -70,6 +72,7 @@ class Stylizer:
         keep_color: bool = False,
         alpha: float | None = None,
         texture: float | None = None,
+        boldness: float | None = None,
         mask: PictureLike | None = None,
         mask_model: StrPath | None = None,
         threads: int | None = None,
@@ -84,7 +87,7 @@ class Stylizer:
         self._files = {"engine": [path for path in [Path(engine.name).absolute()] if os.path.isfile(path)]}  # noqa: PTH113
         style = baked_style(engine) if style is None else style
         controls: dict[str, Any] = {"strength": strength, "stroke": stroke, "keep_color": keep_color, "alpha": alpha}
-        controls |= {"mask": mask, "mask_model": mask_model}
+        controls |= {"boldness": boldness, "mask": mask, "mask_model": mask_model}
         self._change(controls | {"texture": texture} | ({} if style is None else {"style": style}))
 
     def run(
@@ -92,15 +95,18 @@ class Stylizer:
         frame: Any,
         *,
         progress: Progress | None = None,
+        preview: Preview | None = None,
         cancel: Cancel | None = None,
         **settings: Unpack[Overrides],
     ) -> Any:
         """Paint one picture: a grey, BGR or BGRA uint8 array, a PIL image, or a BGR array on the GPU.
 
         The result is a new picture of the same kind and size, and depends only on `frame` and the settings. A file's
-        contents, or a file object, give a PIL image. Settings given here hold for this call alone.
+        contents, or a file object, give a PIL image. Settings given here hold for this call alone. As studio
+        works, it tells `progress` what share of 1 is done, and shows `preview` the BGR painting at `painting_size`.
         """
-        return self._model.start(self._painter, frame, self._model.overrides(settings), progress, cancel).result()
+        overrides = self._model.overrides(settings)
+        return self._model.start(self._painter, frame, overrides, progress, cancel, preview=preview).result()
 
     def stream(self, **settings: Unpack[Overrides]) -> Stream:
         """Open a stream for the consecutive frames of one video. Several may be open at once."""
@@ -131,7 +137,8 @@ class Stylizer:
 
     def painting_size(self, height: int, width: int) -> tuple[int, int]:
         """The height and width at which the network paints such a picture, at the present stroke."""
-        return painting_size((checked_count("height", height), checked_count("width", width)), self.stroke)
+        small = painting_size(size := (checked_count("height", height), checked_count("width", width)), self.stroke)
+        return working_size(size, small) if self.engine.is_studio else small
 
     @property
     def engine(self) -> Engine:

@@ -30,8 +30,8 @@ def test_imports_point_one_way(package):
     assert not imported & set(LAYERS[LAYERS.index(package) + 1 :])
 
 
-RUNTIME_LAYERS = ["errors", "files", "recent", "command", "graph_builder", "pictures", "engine", "kernels", "backends"]
-RUNTIME_LAYERS += ["styles", "paint", "downloads", "vgg_layers"]
+RUNTIME_LAYERS = ["errors", "files", "recent", "command", "downloads", "vgg_layers", "graph_builder", "pictures"]
+RUNTIME_LAYERS += ["engine", "kernels", "backends", "styles", "paint"]
 
 
 def test_the_runtime_is_in_layers_and_no_modules_import_each_other_in_a_circle():
@@ -99,6 +99,7 @@ def test_the_wheel_holds_the_models_and_is_under_25_mb(wheel):
     assert sum(name.endswith(".style") for name in names) == 10
     assert wheel.name.startswith(f"impasto-{sdk.__version__}-")
     assert "training/configs/live.toml" in names
+    assert "runtime/engine/models/studio.graphs" in names
     assert wheel.stat().st_size < 25e6
 
 

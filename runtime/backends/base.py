@@ -26,6 +26,7 @@ class Graph:
     precision: Precision | None = None  # what a network must run in. None: half, if that passes the check
     plans: tuple[tuple[PlanRecord, bytes], ...] = ()  # built ahead
     example: Callable[[], Arrays] | None = None  # real inputs, on which to check it
+    runs_often: bool = True  # for a CPU: its working memory is worth keeping between runs
 
 
 @dataclass(frozen=True)

@@ -80,7 +80,9 @@ class CpuBackend:
 
     def bind(self, graph: Graph, inputs: Mapping[str, Any], outputs: Mapping[str, Any]) -> Callable[[], None]:
         if graph.onnx not in self._sessions:
-            self._sessions[graph.onnx] = cpu_session(graph.name, graph.onnx, self._threads)
+            self._sessions[graph.onnx] = cpu_session(
+                graph.name, graph.onnx, self._threads, keep_memory=graph.runs_often
+            )
         session = self._sessions[graph.onnx]
         binding = session.io_binding()
         buffers = ((binding.bind_input, dict(inputs)), (binding.bind_output, dict(outputs)))

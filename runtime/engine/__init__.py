@@ -11,12 +11,14 @@ from runtime.engine.archive import read_archive, write_archive
 from runtime.engine.manifest import FORMAT_VERSION, Manifest, WidthHeight, impossible_values
 from runtime.errors import EngineError, SettingError
 from runtime.files import StrPath
+from runtime.vgg_layers import VGG
 
 MODEL_GRAPHS = ("style", "frame")
 # Weights that both graphs use, in the shipped engines. Protobuf merges concatenated messages, so a graph's
 # bytes followed by these are a whole ONNX model.
 SHARED_WEIGHTS = "shared-weights.pb"
 STYLE_PREFIX = "style/"
+VGG_MEMBER = "vgg16.bin"  # with it, an engine is `studio`, and its own model gives only the first coat
 # The graphs hold each tensor of the checkpoint as `model.NAME`, or in half precision as `model.NAME.fp16`.
 WEIGHT_PREFIX, HALF_SUFFIX = "model.", ".fp16"
 
@@ -39,7 +41,13 @@ class Engine:
                 raise EngineError(f"{path} is damaged: {member} is missing. Copy or build it again.")
         if not all(re.fullmatch(r"(\w[\w.-]*/)*\w[\w.-]*", member) for member in members):
             raise EngineError(f"{path} holds a file name that no engine has. Build it again.")
+        if VGG_MEMBER in members and len(members[VGG_MEMBER]) != VGG.size:
+            raise EngineError(f"{path} is damaged: {VGG_MEMBER} has the wrong size. Copy or build it again.")
         return cls(manifest, members, str(path))
+
+    @property
+    def is_studio(self) -> bool:
+        return VGG_MEMBER in self.members
 
     def save(self, path: StrPath, *, inputs: Iterable[StrPath] = ()) -> Path:
         return write_archive(path, self.manifest, self.members, inputs=inputs)

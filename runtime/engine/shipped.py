@@ -5,12 +5,14 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
-from runtime.engine import Engine
+from runtime.downloads import fetch
+from runtime.engine import VGG_MEMBER, Engine
 from runtime.engine.archive import MANIFEST
 from runtime.errors import EngineError
 from runtime.files import StrPath
+from runtime.vgg_layers import VGG
 
-DEFAULT_ENGINE = "live"
+DEFAULT_ENGINE, STUDIO = "live", "studio"
 MODELS = Path(__file__).with_name("models")
 
 
@@ -20,7 +22,7 @@ def engine_names() -> list[str]:
 
 def is_engine(source: StrPath) -> bool:
     """Whether `source` names an engine, even a damaged one, rather than weights."""
-    if source in engine_names() or Path(source).suffix == ".engine":
+    if source in (*engine_names(), STUDIO) or Path(source).suffix == ".engine":
         return True
     with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(source) as archive:
         return MANIFEST in archive.namelist()
@@ -35,12 +37,14 @@ def load_engine(engine: Engine | StrPath | None = None) -> Engine:
         engine = DEFAULT_ENGINE
     if not isinstance(engine, str | os.PathLike):
         raise EngineError(f"The engine must be a path or a model's name, not {type(engine).__name__}.")
+    if engine == STUDIO:
+        first_coat = load_engine()
+        return Engine(first_coat.manifest, first_coat.members | {VGG_MEMBER: fetch(VGG)}, STUDIO)
     if engine in engine_names():
         return Engine.load(MODELS / f"{engine}.engine")
     if not os.path.exists(engine):  # noqa: PTH110 - Path.exists raises on names that are too long
-        raise EngineError(
-            f"There is no engine {engine}. Check the path, or name a shipped model: {', '.join(engine_names())}."
-        )
+        names = ", ".join(sorted([*engine_names(), STUDIO]))
+        raise EngineError(f"There is no engine {engine}. Check the path, or name a shipped model: {names}.")
     if Path(engine).is_dir() or Path(engine).suffix in (".safetensors", ".pth"):
         raise EngineError(f"{engine} is not an engine. To make one of weights, run `python -m export.build_engine`.")
     return Engine.load(engine)

@@ -11,7 +11,8 @@ from runtime.paint.sizes import Stroke
 from runtime.styles.encoder import Layer
 from runtime.styles.masks import Masks
 
-Progress = Callable[[int, int], object]  # done, total
+Progress = Callable[[float, int], object]  # done, total
+Preview = Callable[[Any], object]  # gets a BGR array
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,9 @@ class Choices:
     keep_color: bool = False
     alpha: float | None = None
     texture: float | None = None
+    boldness: float | None = None
     progress: Progress | None = None
+    preview: Preview | None = None
     cancel: Cancel | None = None
 
 

@@ -71,8 +71,9 @@ class Graphs:
         if (name, styles) not in self._made:
             engine = self._engine
             plans = tuple((plan, engine.members[plan.member]) for plan in engine.manifest.plans if plan.graph == name)
-            example = self._examples and partial(self._examples, name)
-            self._made[name, styles] = replace(make(), owner=engine.name, plans=plans, example=example)
+            graph = make()
+            example = graph.example or (self._examples and partial(self._examples, name))
+            self._made[name, styles] = replace(graph, owner=engine.name, plans=plans, example=example)
         return self._made[name, styles]
 
 

@@ -19,6 +19,7 @@ from runtime.paint.painter import Painter, layout_for
 from runtime.paint.recipe import Recipe
 from runtime.paint.runner import Runner
 from runtime.paint.sizes import PAINTING_PIXELS
+from runtime.paint.studio_graphs import StudioGraphs
 from runtime.pictures.probe import probe_picture
 from runtime.styles.description import Source
 from runtime.styles.encoder import StyleEncoder
@@ -31,7 +32,7 @@ _SHIFT, _BAR = 4, 24
 def graphs_of(engine: Engine) -> Graphs:
     """With examples, which are made only if a back end asks for one."""
     rehearsed = cache(partial(rehearse, engine))
-    return Graphs(engine, lambda name: rehearsed()[name])
+    return (StudioGraphs if engine.is_studio else Graphs)(engine, lambda name: rehearsed()[name])
 
 
 def rehearse(engine: Engine) -> dict[str, Arrays]:

@@ -29,9 +29,9 @@ _KEPT_STYLES = 32
 class StyleReader:
     """Gives the same `Source`, and so the same codes, for a picture that it has read lately."""
 
-    def __init__(self, read_mask: Callable[[Any], Any] = read_mask) -> None:
-        self._read_mask = read_mask
-        self._recent: RecentCache[Resolved] = RecentCache(_KEPT_STYLES)
+    def __init__(self, read_mask: Callable[[Any], Any] = read_mask, kept_pixels: int = _KEPT_PIXELS) -> None:
+        self._read_mask, self._source = read_mask, partial(_source, kept_pixels)
+        self._recent: RecentCache[Resolved] = RecentCache(_KEPT_STYLES * _KEPT_PIXELS // kept_pixels)
         self.forget = self._recent.clear
 
     def resolve(self, style: Any) -> Resolved:
@@ -52,16 +52,16 @@ class StyleReader:
                 stat = path.stat()
                 key: Hashable = path.absolute(), stat.st_ino, stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns
                 saved = path.is_file() and (path.suffix == ".style" or zipfile.is_zipfile(path))
-                return self._recent.get(key, partial(load_style if saved else _source, path))
+                return self._recent.get(key, partial(load_style if saved else self._source, path))
             case bytes() | bytearray() | memoryview():
-                read = partial(load_style, io.BytesIO(style)) if style[:2] == b"PK" else partial(_source, style)
+                read = partial(load_style, io.BytesIO(style)) if style[:2] == b"PK" else partial(self._source, style)
                 return self._recent.get(hashlib.sha256(style).digest(), read)
             case np.ndarray() if style.dtype == np.uint8:
-                return self._recent.get(array_digest(style), partial(_source, style))
+                return self._recent.get(array_digest(style), partial(self._source, style))
             case Image.Image():
                 return self.resolve(_pixels(style))
         readable = hasattr(style, "read") and not (isinstance(style, io.TextIOBase) or getattr(style, "closed", False))
-        return self.resolve(bytes(style.read())) if readable else _source(style)
+        return self.resolve(bytes(style.read())) if readable else self._source(style)
 
     def _uniform(self, style: StyleLike) -> Resolved:
         resolved = self.resolve(style)
@@ -113,8 +113,8 @@ def _pixels(picture: Any) -> np.ndarray:
         raise StyleError(f"Cannot use the style. {error}") from error
 
 
-def _source(picture: Any) -> Source:
+def _source(kept_pixels: int, picture: Any) -> Source:
     pixels = _pixels(picture)
     height, width = pixels.shape[:2]
-    kept_size = scaled((height, width), min(1.0, (_KEPT_PIXELS / (height * width)) ** 0.5))
+    kept_size = scaled((height, width), min(1.0, (kept_pixels / (height * width)) ** 0.5))
     return Source(np.array(resized(pixels, kept_size), order="C"))

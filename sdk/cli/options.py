@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from sdk.stylizer import Stylizer
 
 EngineName = Annotated[
-    str | None, Option("--engine", metavar="ENGINE", help="live (the default), aespa, tfpac or an .engine file.")
+    str | None, Option("--engine", metavar="ENGINE", help="live (the default), studio, aespa, tfpac or a file.")
 ]
 Device = Annotated[str, Option(metavar="NAME", help="auto, cpu, cuda, or cuda:1 for a second GPU.")]
 BackendName = Annotated[str, Option("--backend", metavar="NAME", help="auto, tensorrt, onnxruntime or openvino.")]
@@ -40,6 +40,9 @@ class Controls:
     texture: Annotated[
         float | None,
         Option(metavar="NUMBER", help="The painting's marks in flat areas, 0 to 1. By default, as suits it."),
+    ] = None
+    boldness: Annotated[
+        float | None, Option(metavar="NUMBER", help="For studio: from 0, faithful, to 1, bold. By default 0.5.")
     ] = None
     alpha: Annotated[
         float | None, Option(metavar="NUMBER", help="Override the style's pattern repeatability, 0 to 1.")

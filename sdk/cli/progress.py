@@ -29,6 +29,7 @@ def progress_bar(unit: str) -> Iterator[Callable[[float, int], None]]:
     def update(done: float, total: int) -> None:
         nonlocal logged
         speed = f", {task.speed:.1f} a second" if task.speed else ""
+        speed = f", {done:.0%} done" if total == 1 else speed
         bar.update(task_id, completed=done, total=total or None, speed=speed)
         if console.is_terminal:
             bar.start()

@@ -9,7 +9,7 @@ from typing import Annotated
 from typer import Option
 
 from runtime.command import cancel_on_signal
-from runtime.errors import Cancelled
+from runtime.errors import Cancelled, SettingError
 from sdk.cli.options import Controls, frame_size, with_option_groups
 from sdk.cli.style_options import StyleOptions
 
@@ -32,8 +32,10 @@ def webcam(
 ) -> None:
     """Paint a live camera in a window. Give --style a folder to step through its pictures."""
     from sdk.style_lists import is_style_folder, listed_styles
-    from sdk.webcam.app import run_webcam
+    from sdk.webcam.app import NO_STUDIO, run_webcam
 
+    if controls.engine == "studio":  # before its download
+        raise SettingError(NO_STUDIO)
     camera_size, floor = frame_size(size), None if min_size is None else frame_size(min_size, option="--min-size")
     styles = None
     if look.style and any(map(is_style_folder, look.style)):

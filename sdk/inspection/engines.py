@@ -14,7 +14,7 @@ from runtime.styles import StyleEncoder, baked_style
 def describe(engine: Engine) -> list[tuple[str, str]]:
     manifest = engine.manifest
     facts = [
-        ("model", manifest.model),
+        ("model", f"studio, over {manifest.model}" if engine.is_studio else manifest.model),
         ("encoder", manifest.encoder),
         ("weights", manifest.weights_id),
         ("precision", manifest.precision or "fp16 on a GPU, fp32 on the CPU"),

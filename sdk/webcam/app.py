@@ -28,6 +28,10 @@ from sdk.webcam.meter import Meter
 from sdk.webcam.recorder import Recorder
 
 WINDOW_TITLE = "Impasto"
+NO_STUDIO = (
+    "studio takes seconds a frame, so it cannot paint a camera. "
+    "For a closer look in real time, run `impasto tune` on the painting, and use the engine that it makes."
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,8 @@ def run_webcam(
     to ask a device for. `adapt` lowers the painting resolution to hold its rate, but not below `min_size`.
     Setting `cancel` finishes the recording, and raises `Cancelled` with the report.
     """
+    if stylizer.engine.is_studio:
+        raise SettingError(NO_STUDIO)
     if not (window or virtual or record):
         raise SettingError("Without a window the painted frames would go nowhere. Add --virtual or --record.")
     floor, listed = checked_box(min_size), None if styles is None else listed_styles(styles)

@@ -1,0 +1,1 @@
+"""`studio`: from `live`'s picture, a descent on VGG features and the painting's own patches, in turn."""

@@ -1,0 +1,1 @@
+"""What `studio` computes, in PyTorch. `export.studio` traces it, and `sdk.studio` runs it."""
