@@ -1,6 +1,7 @@
 """Time every feature through every interface, on the CPU. Needs Linux, the `train` extra and a quiet machine.
 
-Each case runs in a process of its own, so its peak memory is its own. The webcam case needs a display.
+Each case runs in a process of its own, so its peak memory is its own. The webcam case needs a display,
+and the server cases need the `test` extra, Chromium and Xvfb.
 """
 
 import argparse
@@ -17,6 +18,14 @@ from pathlib import Path
 from benchmarks import api, commands, editing
 from benchmarks.timing import peak_megabytes
 
+
+def server_case(name: str, options: argparse.Namespace) -> api.Figures:
+    from benchmarks import server  # its clients would count in the other cases' memory
+
+    return getattr(server, name)(options)
+
+
+SERVER_CASES = ("throughput", "clients", "previews_during_jobs", "endurance", "slider", "camera")
 SIZES = ((64, 64), (333, 251), (640, 480), (1280, 720), (1920, 1080), (3840, 2160), (6000, 4000))
 CASES: dict[str, Callable[[argparse.Namespace], api.Figures]] = {
     "start-up": commands.start_up,
@@ -38,6 +47,7 @@ CASES: dict[str, Callable[[argparse.Namespace], api.Figures]] = {
     "long clip": editing.long_clip,
     "against a release": editing.against_release,
     "webcam": commands.webcam,
+    **{f"server {name}": partial(server_case, name) for name in SERVER_CASES},
     "build_engine": commands.build_engine,
     "training step": commands.training_step,
 }

@@ -5,7 +5,10 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, Protocol
+
+_notices: ContextVar[list[str] | None] = ContextVar("notices", default=None)
 
 
 class ImpastoError(Exception):
@@ -14,6 +17,10 @@ class ImpastoError(Exception):
 
 class InputError(ImpastoError):
     """A picture, video or array cannot be read or painted."""
+
+
+class TooLargeError(InputError):
+    """A picture or a video has more pixels than the limit."""
 
 
 class OutputError(ImpastoError):
@@ -83,7 +90,20 @@ def stop_if_cancelled(cancel: Cancel | None) -> None:
 
 def notice(message: str) -> None:
     """Tell the user that the job goes on, but not quite as asked."""
-    warnings.warn(message, ImpastoWarning, stacklevel=3)
+    if (collected := _notices.get()) is None:
+        warnings.warn(message, ImpastoWarning, stacklevel=3)
+    elif message not in collected:
+        collected.append(message)
+
+
+@contextmanager
+def collected_notices() -> Iterator[list[str]]:
+    """Gather this thread's notices, and its jobs', in place of warnings, which all threads share."""
+    token = _notices.set(collected := list[str]())
+    try:
+        yield collected
+    finally:
+        _notices.reset(token)
 
 
 @contextmanager

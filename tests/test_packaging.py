@@ -100,6 +100,8 @@ def test_the_wheel_holds_the_models_and_is_under_25_mb(wheel):
     assert wheel.name.startswith(f"impasto-{sdk.__version__}-")
     assert "training/configs/live.toml" in names
     assert "runtime/engine/models/studio.graphs" in names
+    page = [path.relative_to(ROOT).as_posix() for path in (ROOT / "sdk/server/page").rglob("*.*")]
+    assert "sdk/server/page/index.html" in page and set(page) <= set(names)
     assert wheel.stat().st_size < 25e6
 
 

@@ -1,25 +1,42 @@
 """Pictures as NumPy arrays: which ones are accepted, and resizing them on the host."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from runtime.errors import InputError
+from runtime.errors import InputError, TooLargeError
 from runtime.pictures.pixels import Picture
 
 MAX_PIXELS = 300_000_000
 Size = tuple[int, int]  # height, width
 LUMA = np.array([0.114, 0.587, 0.299], np.float32)  # of blue, green and red
+_most_pixels = ContextVar("most_pixels", default=MAX_PIXELS)
+
+
+@contextmanager
+def pixel_limit(pixels: int) -> Iterator[None]:
+    """A lower limit for the pictures that this thread and its jobs read. A file is refused by its header."""
+    token = _most_pixels.set(pixels)
+    try:
+        yield
+    finally:
+        _most_pixels.reset(token)
+
+
+def too_large(name: object, size: str = "") -> TooLargeError:
+    limit = f"the limit is {_most_pixels.get() / 10**6:g} megapixels"
+    return TooLargeError(f"{name} is too large: {f'{size}, and ' if size else ''}{limit}. Scale it down.")
 
 
 def check_size(name: str, width: int, height: int) -> None:
     if not width * height:
         raise InputError(f"{name} has no pixels ({width}x{height}).")
-    if width * height > MAX_PIXELS:
-        raise InputError(
-            f"{name} is too large: {width}x{height}, and the limit is {MAX_PIXELS // 10**6} megapixels. Scale it down."
-        )
+    if width * height > _most_pixels.get():
+        raise too_large(name, f"{width}x{height}")
 
 
 def check_pixels(shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:

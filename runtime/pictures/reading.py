@@ -14,7 +14,7 @@ from PIL import Image, PngImagePlugin, UnidentifiedImageError
 from runtime.errors import InputError, gist, is_out_of_memory, notice
 from runtime.files import StrPath, checked_path
 from runtime.pictures import layouts
-from runtime.pictures.arrays import MAX_PIXELS, check_size
+from runtime.pictures.arrays import MAX_PIXELS, check_size, too_large
 from runtime.pictures.mending import DECODING_ERRORS, exif_tags, mended
 from runtime.pictures.pixels import Picture, to_picture
 
@@ -111,7 +111,7 @@ def decoding(name: StrPath) -> Iterator[None]:
             "Use JPEG, PNG, WebP, AVIF, HEIC, TIFF, BMP or GIF."
         ) from None
     except Image.DecompressionBombError as error:
-        raise InputError(f"{name} is too large: over {MAX_PIXELS // 10**6} megapixels. Scale it down.") from error
+        raise too_large(name) from error
     except DECODING_ERRORS as error:
         if is_out_of_memory(error):
             raise MemoryError from error

@@ -12,6 +12,7 @@ from sdk.cli.bench import bench
 from sdk.cli.demo import demo
 from sdk.cli.doctor import doctor
 from sdk.cli.inspect import inspect
+from sdk.cli.serve import serve
 from sdk.cli.styles import styles
 from sdk.cli.stylize import StylizeCommand, stylize
 from sdk.cli.tune import tune
@@ -27,6 +28,7 @@ app = typer.Typer(
 )
 app.command(cls=StylizeCommand)(stylize)
 app.command()(webcam)
+app.command()(serve)
 app.command()(demo)
 app.command()(styles)
 app.command()(tune)

@@ -46,6 +46,7 @@ class AnimationReader:
                 raise InputError(f"{path} ends before {span.start:g} s. Choose an earlier start.")
             self._open = stack.pop_all()
         self.frame_count, self.rate, self.constant_rate = len(delays), 1 / min(delays), len(set(delays)) == 1
+        self.seconds = float(sum(delays))
         # A GIF counts its repeats, and the others their plays.
         loop = image.info.get("loop", None if image.format == "GIF" else 0)
         self.plays: int = 1 if loop is None else loop + 1 if loop and image.format == "GIF" else loop

@@ -3,6 +3,7 @@
 Use them in a `shielded` job: a KeyboardInterrupt at the wrong moment would leave a thread running.
 """
 
+import contextvars
 import queue
 import threading
 from collections.abc import Callable, Generator, Iterator
@@ -56,7 +57,7 @@ def _worker(work: Callable[[_Link], None]) -> Iterator[tuple[_Link, Future[None]
     # Leaving the pool joins the thread, so that the caller never closes a file that is still in use.
     with ThreadPoolExecutor(1, thread_name_prefix="impasto-stage") as pool:
         try:
-            yield link, pool.submit(guarded)
+            yield link, pool.submit(contextvars.copy_context().run, guarded)
         finally:
             link.broken.set()
 

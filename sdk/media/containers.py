@@ -13,7 +13,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 from av.video.stream import VideoStream
 
-from runtime.errors import InputError, is_out_of_memory
+from runtime.errors import InputError, TooLargeError, is_out_of_memory
 from runtime.files import StrPath
 from sdk.media.fitting import MAX_VIDEO_SIDE
 
@@ -81,7 +81,7 @@ def coded_size(stream: VideoStream) -> tuple[int, int]:
 def check_sides(stream: VideoStream, name: object) -> None:
     width, height = coded_size(stream)
     if max(width, height) > MAX_VIDEO_SIDE:
-        raise InputError(
+        raise TooLargeError(
             f"{name} is too large: {width}x{height}, and the limit for video is "
             f"{MAX_VIDEO_SIDE} pixels a side. Scale it down."
         )

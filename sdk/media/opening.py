@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from runtime.errors import Cancel, InputError
 from runtime.files import StrPath
-from runtime.pictures.reading import NotAPictureError, has_more_frames, open_picture
+from runtime.pictures.reading import NotAPictureError, PictureFile, has_more_frames, open_picture
 from sdk.media.animation import ANIMATED_FORMATS, AnimationReader
 from sdk.media.clips import Clip, Span, TimedPicture
 from sdk.media.fitting import Box
@@ -57,11 +57,17 @@ def piped_name(source: Source, picture_format: str | None) -> str:
         return f"standard output.{picture_format.lstrip('.')}"
     if isinstance(source, FramePattern | InputPipe):
         return "-"
+    suffix = own_suffix(source)
+    return f"standard output{suffix}" if suffix else "-"
+
+
+def own_suffix(source: PictureFile) -> str | None:
+    """That of a picture's own format if it can be written, or else of a lossless one. None if it is no picture."""
     try:
         with open_picture(source) as image:
             name = "JPEG" if image.format == "MPO" else image.format
     except NotAPictureError:
-        return "-"
+        return None
     except InputError:
         name = "TIFF"
-    return "standard output" + next((suffix for suffix, kind in PICTURE_FORMATS.items() if kind.name == name), ".png")
+    return next((suffix for suffix, kind in PICTURE_FORMATS.items() if kind.name == name), ".png")

@@ -1,5 +1,6 @@
 """Writing picture files."""
 
+import io
 import struct
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -7,7 +8,7 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import pillow_heif
 from PIL import ImageCms
@@ -94,6 +95,19 @@ def write_picture(
     output: Output = atomic_output,
 ) -> None:
     """Write in the format of the extension. `quality` is 1 to 100; none of `inputs` is ever replaced."""
+    save = _saver(path, picture, quality)
+    check_output(path, inputs=inputs)
+    with output(path) as file:
+        save(file)
+
+
+def picture_bytes(name: str, picture: Picture, quality: int | None = None) -> bytes:
+    """What `write_picture` would put in a file of this name."""
+    _saver(name, picture, quality)(file := io.BytesIO())
+    return file.getvalue()
+
+
+def _saver(path: StrPath, picture: Picture, quality: int | None) -> Callable[[Path | BinaryIO], None]:
     kind = picture_format(path, *picture.bgr.shape[1::-1])
     if picture.alpha is not None and not kind.transparent:
         if picture.alpha.min() < 255:
@@ -101,9 +115,12 @@ def write_picture(
         picture = on_white(picture)
     options = kind.options(quality, picture.bgr.size // 3) | ({"dpi": picture.dpi} if picture.dpi else {})
     options |= picture_tag_options(picture.tags, kind.name, path)
-    check_output(path, inputs=inputs)
-    with output(path) as file, encoding(path):
-        to_pil(picture).save(file, kind.name, **options)
+
+    def save(file: Path | BinaryIO) -> None:
+        with encoding(path):
+            to_pil(picture).save(file, kind.name, **options)
+
+    return save
 
 
 @contextmanager

@@ -55,6 +55,7 @@ class VideoReader:
                     first = self._open(HWAccel("cuda", str(gpu)))
             first = first or self._open(None)
         self.frame_count, self.constant_rate = self.survey.frame_count, self.survey.constant_rate
+        self.seconds = self.survey.seconds
         self._decoded = itertools.chain([first], self._decoded_after_first)
         self._converter = FrameConverter(first, crop, box, quick=quick)
         self.width, self.height = self._converter.width, self._converter.height

@@ -104,7 +104,7 @@ def run_webcam(
                         full_size, stylizer.stroke, source.rate, least_pixels, stylizer.backend == "openvino"
                     )
                 shot = Shot(import_opencv().flip(shot.bgr, 1), shot.taken) if mirror else shot
-                painted = _painted(stream, _resized(shot.bgr, full_size), governor.frame_size)
+                painted = painted_at(stream, _resized(shot.bgr, full_size), governor.frame_size)
                 if screen:
                     _show(screen, shot, painted, keys, _headline(meter, governor, stylizer))
                 else:
@@ -144,9 +144,9 @@ def _warm_up(stylizer: Stylizer, size: tuple[int, int]) -> None:
         stream.reset()  # or it would tell that nobody was in the picture
 
 
-def _painted(stream: Stream, bgr: np.ndarray, size: Size) -> np.ndarray:
+def painted_at(stream: Stream, bgr: np.ndarray, size: Size, **settings: Any) -> np.ndarray:
     """Painted at `size`. What a mask leaves unpainted keeps the camera's full detail."""
-    pending, full_size = stream.start(_resized(bgr, size)), bgr.shape[:2]
+    pending, full_size = stream.start(_resized(bgr, size), **settings), bgr.shape[:2]
     painted = _resized(pending.result(), full_size)
     if size != full_size and pending.masks.leave_gaps:
         cv2 = import_opencv()
