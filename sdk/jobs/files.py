@@ -9,6 +9,7 @@ from typing import Unpack
 
 from runtime.errors import Cancel, OutputError, SettingError, memory_errors, notice, stop_if_cancelled
 from runtime.files import StrPath, atomic_output, check_output, checked_path
+from runtime.paint.choices import Preview
 from sdk.jobs.clips import at_output_rate, open_writer, paint_clip
 from sdk.jobs.options import Cues, FileOptions, Rate, file_options
 from sdk.jobs.sequence_writer import write_sequence
@@ -42,6 +43,7 @@ def stylize_file(
     overwrite: bool | None = None,
     picture_format: str | None = None,
     progress: Progress | None = None,
+    preview: Preview | None = None,
     cancel: Cancel | None = None,
     **settings: Unpack[Overrides],
 ) -> Path:
@@ -52,7 +54,7 @@ def stylize_file(
     default. `start` and `duration` choose part of a clip, in seconds. `at` lists (style, seconds) pairs, and each style
     takes `fade` seconds to come in. `metadata` keeps dates, authors and the like. Any setting holds for this job alone.
     `progress` is told the frames done and their total, or 0 for a pipe. Setting `cancel` raises `Cancelled`.
-    A file appears only when it is complete.
+    `preview` is shown a still as studio paints it, on another thread. A file appears only when it is complete.
     """
     options = file_options(
         stylizer,
@@ -67,7 +69,7 @@ def stylize_file(
         metadata=metadata,
         settings=settings,
     )
-    path = checked_path(target, OutputError)
+    options, path = replace(options, preview=preview), checked_path(target, OutputError)
     if is_pipe(target):
         check_output_pipe()
     elif picture_format:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from runtime.errors import SettingError
+from runtime.paint.choices import Preview
 from runtime.styles.description import Blend, Resolved, StyleLike
 from runtime.styles.storage import style_digest
 from sdk.media.clips import Span
@@ -37,6 +38,7 @@ class FileOptions:
     metadata: bool = True
     settings: Mapping[str, Any] = field(default_factory=dict)  # in place of the Stylizer's, with their files read
     files: tuple[Path, ...] = ()  # that the cues and settings were read from
+    preview: Preview | None = None
 
     def for_pictures(self) -> "FileOptions":
         return replace(self, codec=None, rate=None, span=Span(), has_start=False, cues=())

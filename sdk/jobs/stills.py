@@ -71,5 +71,6 @@ def paint_still(
     cancel: Cancel | None,
 ) -> Picture:
     with open_script(stylizer, options, clip.rate if clip else USUAL_RATE, cancel) as script:
-        bgr = stylizer.run(frame.picture.bgr, progress=progress, cancel=cancel, **script.settings_for(frame))
+        settings = script.settings_for(frame)
+        bgr = stylizer.run(frame.picture.bgr, progress=progress, preview=options.preview, cancel=cancel, **settings)
     return replace(frame.picture, bgr=bgr, tags=frame.picture.tags if options.metadata else {})

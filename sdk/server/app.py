@@ -15,6 +15,7 @@ from fastapi.responses import FileResponse
 from fastapi.staticfiles import StaticFiles
 from pydantic import BaseModel
 
+from runtime.engine.shipped import STUDIO
 from runtime.errors import ImpastoError
 from runtime.pictures.pixels import Picture
 from runtime.vgg_layers import VGG
@@ -131,7 +132,7 @@ def _add_page(app: FastAPI, easel: Easel, access: Access, styles: Styles) -> Non
             "studio": engines.studio,
             "mask_model": engines.mask_model,
             "people_download": 0 if engines.mask_model or SELFIE_SEGMENTER.path.exists() else SELFIE_SEGMENTER.size,
-            "studio_download": 0 if engines.studio != "studio" or VGG.path.exists() else VGG.size,
+            "studio_download": 0 if engines.studio != STUDIO or VGG.path.exists() else VGG.size,
             "limits": easel.limits,
         }
 

@@ -11,7 +11,8 @@ from typing import TypeVar
 
 from starlette.requests import Request
 
-from runtime.errors import Cancel, collected_notices, memory_errors, stop_if_cancelled
+from runtime.engine.shipped import STUDIO
+from runtime.errors import Cancel, SettingError, collected_notices, memory_errors, stop_if_cancelled
 from runtime.pictures.arrays import pixel_limit
 from sdk.server.limits import Limits
 from sdk.stylizer import Stylizer
@@ -26,7 +27,7 @@ class Engines:
     """As the command line chose them. No request can."""
 
     live: str | None = None
-    studio: str = "studio"
+    studio: str = STUDIO
     mask_model: Path | None = None
     device: str = "auto"
     backend: str = "auto"
@@ -44,7 +45,9 @@ class Easel:
     def __init__(self, engines: Engines, limits: Limits) -> None:
         self.engines, self.limits = engines, limits
         self.quick, self.slow = engines.open(engines.live), engines.open(engines.live)
-        self._studio: Stylizer | None = None
+        self._studio = None if engines.studio == STUDIO else engines.open(engines.studio)
+        if self.quick.engine.is_studio:
+            raise SettingError("Studio is too slow for previews, and has a button of its own. Leave --engine out.")
         # Some decode and encode while one paints. A camera does not queue behind uploads.
         self._for_requests = ThreadPoolExecutor(4, "impasto-request")
         self._for_frames = ThreadPoolExecutor(2, "impasto-frame")

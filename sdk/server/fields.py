@@ -64,7 +64,7 @@ class JobForm(Output, LookWithFiles):
     file: UploadFile | None = described("The picture or video to paint.")
     upload: str | None = described("In place of a file, an id from /uploads.")
     engine: Literal["studio", "live"] | None = described("By default, studio for a picture and live for a video.")
-    boldness: Share | None = described("How far studio may depart from the photo.")
+    boldness: Share | None = described("For studio: from 0, faithful, to 1, bold. By default 0.5.")
     format: PictureFormat | VideoFormat | None = described("By default, a picture's own, or mp4.")
     codec: str | None = described("For video: h264, hevc, prores, prores4444, ffv1 or vp9.")
     fps: str | None = described("A new rate for a video, such as 24 or 30000/1001.")

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import numpy as np
 from fastapi import APIRouter, Form, Request, Response
 from fastapi.responses import FileResponse
 from pydantic import BaseModel
@@ -18,13 +19,15 @@ from pydantic import BaseModel
 from runtime.errors import Cancel, ImpastoError, SettingError, collected_notices, stop_if_cancelled
 from runtime.files import write_errors
 from runtime.pictures.arrays import pixel_limit
+from runtime.pictures.pixels import Picture
 from sdk.jobs.files import stylize_file
 from sdk.jobs.options import file_options
 from sdk.media.opening import own_suffix
+from sdk.media.picture_writer import picture_bytes
 from sdk.server.easel import Easel
 from sdk.server.fields import JobForm
 from sdk.server.limits import NotReadyError
-from sdk.server.pictures import A_PICTURE, media_type
+from sdk.server.pictures import A_PICTURE, PREVIEW_QUALITY, media_type
 from sdk.server.storage import Kept, Shelf, name_of
 from sdk.server.styles import Styles
 from sdk.server.uploads import Upload, checked_box, examine
@@ -94,16 +97,17 @@ class Jobs:
                 _share(upload, job)
             facts = upload.facts if upload else examine(job, cancel)[0]
             is_picture = facts.kind == "picture"
-            job.suffix = (
-                f".{form.format}" if form.format else (is_picture and (own_suffix(job.source) or ".png")) or ".mp4"
-            )
+            in_studio = form.engine == "studio" if form.engine else is_picture
+            if form.boldness is not None and not in_studio:
+                raise SettingError("Only studio has a boldness. Leave it out, or add engine=studio.")
+            usual = (own_suffix(job.source) or ".png") if is_picture else ".mp4"
+            job.suffix = f".{form.format}" if form.format else usual
             box = checked_box(form.size, facts.width, facts.height)
             options = form.model_dump(include={"quality", "metadata", "codec", "fps", "start", "duration"})
             options["size"] = box and (box.width, box.height)
             options |= file_options(self._easel.quick, **options, settings=self._styles.settings(form)).settings
             options |= form.model_dump(include={"boldness"}, exclude_none=True)
             stop_if_cancelled(cancel)  # nobody would learn its id
-            in_studio = form.engine == "studio" if form.engine else is_picture
             job.future = self._worker.submit(self._run, job, in_studio, options)
         return job
 
@@ -121,11 +125,16 @@ class Jobs:
             self._easel.give_way(min(_PATIENCE * (time.monotonic() - resumed), _LONGEST_PAUSE))
             resumed = time.monotonic()
 
+        def preview(bgr: np.ndarray) -> None:
+            job.preview = picture_bytes("preview.jpg", Picture(bgr), PREVIEW_QUALITY)
+            report.previews += 1
+
         report.state = "painting"
+        options |= {"progress": progress, "preview": preview, "cancel": job.cancel}
         with pixel_limit(self._easel.limits.pixels), collected_notices() as notices:
             try:
                 stylizer = self._easel.studio() if in_studio else self._easel.slow
-                stylize_file(stylizer, job.source, job.result, progress=progress, cancel=job.cancel, **options)
+                stylize_file(stylizer, job.source, job.result, **options)
             except ImpastoError as error:
                 report.error = job.in_own_words(str(error))
             except Exception:

@@ -9,7 +9,7 @@ export const look = { style: null, ...USUAL };
 
 export function label(slider, text) {
   slider.style.setProperty("--filled", percent((slider.value - slider.min) / (slider.max - slider.min)));
-  slider.setAttribute("aria-valuetext", (slider.parentNode.querySelector("output").value = text));
+  slider.setAttribute("aria-valuetext", (slider.parentNode.querySelector(".value").textContent = text));
 }
 
 export function showLook(texture = ownTexture) {

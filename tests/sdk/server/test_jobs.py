@@ -43,7 +43,8 @@ def test_a_picture_job_and_jobs_that_fail(client, held):
 def endless(monkeypatch):
     """Jobs run until they are cancelled. Gives the event that tells so."""
 
-    def paint(*_, progress, cancel, **__):
+    def paint(*_, progress, preview, cancel, **__):
+        preview(RED)
         while not cancel.is_set():
             time.sleep(0.01)
             progress(1, 2)
@@ -60,6 +61,7 @@ def test_jobs_queue_up_to_a_limit_hold_up_no_preview_and_are_cancelled(start, he
     assert [answer.status_code for answer in answers] == [202, 202, 429]
     running, queued = (f"/jobs/{answer.json()['id']}" for answer in answers[:2])
     wait_for(lambda: client.get(running).json()["done"])
+    assert distance(decoded(client.get(f"{running}/preview").content), RED) < 10
     assert client.get(queued).json()["state"] == "waiting"
     assert client.post("/paint", files={"image": PHOTO}).status_code == 200
     client.delete(queued)

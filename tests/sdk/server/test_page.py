@@ -16,6 +16,7 @@ from tests.media_files import number_of, read_video, write_clip
 from tests.painting import GREEN, RED, photo
 from tests.sdk.server.helpers import decoded, distance, encoded
 from tests.segmenters import portrait
+from tests.toy_studio import toy_studio
 
 pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium")
 slow = pytest.mark.slow
@@ -189,7 +190,7 @@ def test_nothing_overflows_a_narrow_screen(visit, client, width):
 @slow
 def test_a_video_is_scrubbed_cancelled_painted_played_and_downloaded(visit, client, tmp_path, held):
     page = visit(client)
-    write_clip(tmp_path / "clip.mp4", 480, size=(320, 240))
+    write_clip(tmp_path / "clip.mp4", 240, size=(160, 120))
     pick(page, (tmp_path / "clip.mp4").read_bytes(), "clip.mp4")
     expect(page.locator("#timeline")).to_be_visible()
     for _ in range(7):
@@ -203,7 +204,29 @@ def test_a_video_is_scrubbed_cancelled_painted_played_and_downloaded(visit, clie
     page.locator("#after video").evaluate("(video) => { video.muted = true; return video.play(); }")
     page.wait_for_function("() => document.querySelector('#after video').currentTime > 0.2")
     served, own = read_video(downloaded(page)).frames, read_video(run_shown_command(page, tmp_path)).frames
-    assert len(served) == 480 and max(map(distance, served, own)) == 0
+    assert len(served) == 240 and max(map(distance, served, own)) == 0
+
+
+@slow
+def test_studio_forms_is_cancelled_and_is_downloaded(visit, start, engines, tmp_path, held):
+    page = visit(start(replace(engines, live=None, studio=str(toy_studio().save(tmp_path / "studio.engine")))))
+    (tmp_path / "photo.png").write_bytes(encoded(photo()))
+    open_photo(page, photo())
+    live, forming = pixels(page), set()
+    page.click("#begin")
+    wait_for(lambda: forming.add(pixels(page).tobytes()) or len(forming) > 2)
+    page.click("#cancel")
+    wait_for(lambda: distance(pixels(page), live) == 0 and held() == ["source.png"])
+    page.get_by_role("slider", name="boldness").fill("0.8")
+    page.click("#begin")
+    expect(page.locator("#download")).to_have_text("Download the studio painting")
+    finished = pixels(page)
+    assert distance(finished, live) > 5
+    page.press("#strength", "Home")
+    wait_for(lambda: distance(pixels(page), photo()) < 6)
+    page.click("#show")
+    assert distance(pixels(page), finished) == 0
+    assert downloaded(page).read_bytes() == run_shown_command(page, tmp_path).read_bytes()
 
 
 @slow
