@@ -53,7 +53,9 @@ def served(options: Namespace) -> Iterator[tuple[httpx2.Client, psutil.Process]]
     Path("temporary").mkdir()
     command = python("-m", "sdk", "serve", "--port", 0, "--no-open", "--device", "cpu", "--threads", options.threads)
     environment = os.environ | {"TMPDIR": str(Path("temporary").absolute())}
-    with subprocess.Popen([*command, "--paintings", "."], stdout=subprocess.PIPE, env=environment, text=True) as server:
+    with subprocess.Popen(
+        [*command, "--paintings", "paintings"], stdout=subprocess.PIPE, env=environment, text=True
+    ) as server:
         try:
             with httpx2.Client(base_url=server.stdout.readline().split()[-1], timeout=120, trust_env=False) as client:
                 client.get("/health")
@@ -89,7 +91,7 @@ def timed(work: Callable[[], object]) -> float:
 def throughput(options: Namespace) -> Figures:
     """POST /paint, against reading, painting and writing the same JPEG in a loop."""
     figures, painter = {}, stylizer(options)
-    with served(options) as (client, _), ThreadPoolExecutor(4) as pool:
+    with served(options) as (client, server), ThreadPoolExecutor(4) as pool:
         for (width, height), count in (((640, 480), 16), ((1920, 1080), 8)):
             data = jpeg("coffee", width, height)
 
@@ -108,6 +110,8 @@ def throughput(options: Namespace) -> Figures:
             seconds = median_seconds(calls, 3)
             figures[f"{height}p_alone_per_second"] = count / (allowed := seconds.pop("alone"))
             figures |= {f"{height}p_{name}_share": allowed / taken for name, taken in seconds.items()}
+            cpu = median_seconds(calls, 1, lambda: time.process_time() + sum(server.cpu_times()[:2]))
+            figures[f"{height}p_share_by_cpu_time"] = cpu["alone"] / cpu["four_clients"]
     return figures
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 from starlette.requests import Request
 
 from runtime.engine.shipped import STUDIO
@@ -52,6 +53,8 @@ class Easel:
         self._for_requests = ThreadPoolExecutor(4, "impasto-request")
         self._for_frames = ThreadPoolExecutor(2, "impasto-frame")
         self._in_hand, self._last_done = 0, 0.0
+        # Once glibc has seen a large block freed, it reuses those of a picture's size. Until then it maps each afresh.
+        np.empty(32_000_000, np.uint8)
 
     def stylizer_for(self, pixels: int) -> Stylizer:
         return self.quick if pixels <= _QUICK_PIXELS else self.slow

@@ -63,12 +63,8 @@ class Job(Kept):
     def result(self) -> Path:
         return self.folder / f"painted{self.suffix}"
 
-    @property
-    def result_name(self) -> str:
-        return f"{Path(self.name).stem}-painted{self.suffix}"
-
     def in_own_words(self, message: str) -> str:
-        return super().in_own_words(message.replace(str(self.result), self.result_name))
+        return super().in_own_words(message.replace(str(self.result), self.result.name))
 
     def discard(self) -> None:
         self.cancel.set()
@@ -181,8 +177,7 @@ def job_routes(easel: Easel, jobs: Jobs) -> APIRouter:
         job = jobs.shelf.get(id)
         if job.report.state != "done":
             raise NotReadyError(job.report.error or "The job is not finished. Ask again once its state is done.")
-        kind = media_type(job.suffix)
-        return FileResponse(job.result, media_type=kind, filename=job.result_name, content_disposition_type="inline")
+        return FileResponse(job.result, media_type=media_type(job.suffix))
 
     @router.delete("/{id}", status_code=204)
     def delete_job(id: str) -> None:

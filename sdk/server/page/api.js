@@ -20,7 +20,9 @@ export const socketTo = (path) => new WebSocket(location.origin.replace("http", 
 
 export async function call(path, options = {}) {
   const response = await fetch(path, options).catch((error) => {
-    throw error.name === "AbortError" ? error : new Refusal("Impasto does not answer. Is `impasto serve` still running?");
+    throw error.name === "AbortError"
+      ? error
+      : new Refusal("Impasto does not answer. Is `impasto serve` still running?");
   });
   if (response.ok) return response;
   const said = await response.json().catch(() => ({ detail: "The server met a fault. Its terminal has the details." }));
@@ -49,7 +51,8 @@ export async function imageOf(response) {
 
 /** Calls that come while `work` is running become one more run after it. */
 export function coalesced(work) {
-  let running = false, again = false;
+  let running = false,
+    again = false;
   return async () => {
     again = true;
     if (running) return;

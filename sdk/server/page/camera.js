@@ -12,7 +12,9 @@ const TROUBLES = {
 export class Camera {
   canvas = element("canvas");
   video = element("video", { muted: true, playsInline: true });
-  #encoder; #socket; #sentSize;
+  #encoder;
+  #socket;
+  #sentSize;
   #inFlight = 0;
   #isFresh = false;
   #lastFrame = 0;
@@ -28,7 +30,10 @@ export class Camera {
   }
 
   async open(deviceId) {
-    if (!navigator.mediaDevices) throw new Error("Browsers lend the camera only to localhost or HTTPS. Open this page on the server's own machine.");
+    if (!navigator.mediaDevices)
+      throw new Error(
+        "Browsers lend the camera only to localhost or HTTPS. Open this page on the server's own machine.",
+      );
     const video = { width: 1280, height: 720, frameRate: 30, ...(deviceId && { deviceId: { exact: deviceId } }) };
     this.video.srcObject = await navigator.mediaDevices.getUserMedia({ video }).catch((error) => {
       throw new Error(TROUBLES[error.name] ?? `The camera cannot be opened: ${error.message}`);
@@ -43,11 +48,12 @@ export class Camera {
       if (data !== "tick") return this.#send(data);
       if (performance.now() - this.#lastFrame > 250) this.#offer(); // a hidden page is not told of frames
     };
-    const follow = () => this.video.requestVideoFrameCallback(() => {
-      this.#lastFrame = performance.now();
-      this.#offer();
-      follow();
-    });
+    const follow = () =>
+      this.video.requestVideoFrameCallback(() => {
+        this.#lastFrame = performance.now();
+        this.#offer();
+        follow();
+      });
     follow();
     return this;
   }
@@ -55,11 +61,13 @@ export class Camera {
   /** Also after a change of size or of adapting, which a connection is opened with. */
   connect(look) {
     this.#disconnect();
-    const size = this.size, camera = $("adapt").checked ? size.join("x") : null;
+    const size = this.size,
+      camera = $("adapt").checked ? size.join("x") : null;
     const socket = (this.#socket = socketTo(`/frames?${query({ live: true, camera, fps: this.rate })}`));
     [this.#inFlight, this.#sentSize] = [0, size];
     socket.onopen = () => this.change({ alpha: null, ...look });
-    socket.onclose = ({ reason }) => this.on.ended(reason || "The connection to Impasto was lost. Is `impasto serve` still running?");
+    socket.onclose = ({ reason }) =>
+      this.on.ended(reason || "The connection to Impasto was lost. Is `impasto serve` still running?");
     socket.onmessage = ({ data }) => this.#hear(data);
     this.video.onresize = () => String(size) !== String(this.size) && this.on.resized();
   }
@@ -70,10 +78,14 @@ export class Camera {
 
   /** The present frame as it is, at the camera's full size. */
   still() {
-    const [width, height] = this.size, canvas = element("canvas", { width, height }), pen = canvas.getContext("2d");
+    const [width, height] = this.size,
+      canvas = element("canvas", { width, height }),
+      pen = canvas.getContext("2d");
     if ($("mirror").checked) pen.setTransform(-1, 0, 0, 1, width, 0);
     pen.drawImage(this.video, 0, 0);
-    return new Promise((resolve) => canvas.toBlob((jpeg) => resolve(new File([jpeg], "camera.jpg")), "image/jpeg", 0.97));
+    return new Promise((resolve) =>
+      canvas.toBlob((jpeg) => resolve(new File([jpeg], "camera.jpg")), "image/jpeg", 0.97),
+    );
   }
 
   close() {

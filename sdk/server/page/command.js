@@ -9,13 +9,14 @@ function quoted(word, isWindows) {
 
 const asPath = (name) => (name.startsWith("-") ? `./${name}` : name);
 
-export function outputName(name, style, extension) {
+export function outputName(name, style, extension, inStudio = false) {
   const stem = (text) => text.replace(/\.[^.]*$/, "");
-  return `${stem(name).slice(0, 80)}-${stem(style.file ?? style.name).slice(0, 60)}.${extension}`.replaceAll("%", "_");
+  const parts = [stem(name).slice(0, 80), stem(style.file ?? style.name).slice(0, 60), ...(inStudio ? ["studio"] : [])];
+  return `${parts.join("-").replaceAll("%", "_")}.${extension}`;
 }
 
-/** `first` and `last` are the words before and after the settings. `files` are those that it reads, to be saved. */
-export function showCommand({ first, look, style, engine, last, file }, setup) {
+/** The files that it reads are offered for saving, since a sample or a pasted picture is in no folder. */
+export function showCommand({ command, file, look, style, engine, flags = [], output }, setup) {
   const options = {
     "--engine": engine ?? setup.engine,
     "--style": style.file ? asPath(style.file) : style.kind === "preset" ? style.name : null,
@@ -27,16 +28,25 @@ export function showCommand({ first, look, style, engine, last, file }, setup) {
     "--mask": look.mask,
     "--mask-model": look.mask && setup.mask_model,
   };
-  const words = ["impasto", first, ...(file ? [asPath(file.name)] : [])];
-  words.push(...Object.entries(options).filter(([, value]) => value != null).flat());
-  words.push(...(look.keep_color ? ["--keep-color"] : []), ...last.map((word, at) => (last[at - 1] === "-o" ? asPath(word) : word)));
+  const words = ["impasto", command, ...(file ? [asPath(file.name)] : [])];
+  words.push(
+    ...Object.entries(options)
+      .filter(([, value]) => value != null)
+      .flat(),
+  );
+  words.push(...(look.keep_color ? ["--keep-color"] : []), ...flags, ...(output ? ["-o", asPath(output)] : []));
   const unbroken = words.map((word) => element("span", {}, quoted(String(word), setup.windows)));
   $("command").replaceChildren(...unbroken.flatMap((word) => [" ", word]).slice(1));
 
-  const links = [[file, file?.name], [`/styles/${style.name}`, style.file]].filter(([, name]) => name).map(([source, name]) => {
-    const onclick = (event) => (event.preventDefault(), save(source, name));
-    return element("a", { href: "#", title: "Save a copy", onclick }, name);
-  });
+  const links = [
+    [file, file?.name],
+    [`/styles/${style.name}`, style.file],
+  ]
+    .filter(([, name]) => name)
+    .map(([source, name]) => {
+      const onclick = (event) => (event.preventDefault(), save(source, name));
+      return element("a", { href: "#", title: "Save a copy", onclick }, name);
+    });
   const named = links.flatMap((link, index) => (index ? [" and ", link] : [link]));
   $("needs").replaceChildren(...(links.length ? ["Run it in the folder that holds ", ...named, "."] : []));
 }

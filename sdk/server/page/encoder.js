@@ -1,6 +1,7 @@
 // A worker, since a hidden page's own timers and encoders are slowed, and a streamer's page is mostly hidden.
 
-const canvas = new OffscreenCanvas(1, 1), pen = canvas.getContext("2d", { alpha: false, willReadFrequently: true });
+const canvas = new OffscreenCanvas(1, 1),
+  pen = canvas.getContext("2d", { alpha: false, willReadFrequently: true });
 
 onmessage = async ({ data: { rate, frame, size, mirror } }) => {
   if (rate) return setInterval(() => postMessage("tick"), 1000 / rate);

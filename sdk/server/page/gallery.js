@@ -52,7 +52,8 @@ export async function addPaintings(files) {
 
 function addTile(style) {
   if (tiles.has(style.name)) return;
-  const node = $("tile").content.firstElementChild.cloneNode(true), button = node.querySelector(".remove");
+  const node = $("tile").content.firstElementChild.cloneNode(true),
+    button = node.querySelector(".remove");
   node.querySelector(".title").textContent = style.title;
   node.title = style.credit || `${style.title} (${style.name})`;
   Object.assign(node.querySelector("input"), { value: style.name, onchange: () => choose(style.name) });
@@ -79,7 +80,9 @@ async function removeTile({ name, title }) {
 const paintTiles = coalesced(async () => {
   for (const tile of tiles.values()) {
     if (!model || !tile.isStale) continue;
-    const source = model, { width, height } = source.facts, scale = Math.sqrt(THUMBNAIL_PIXELS / (width * height));
+    const source = model,
+      { width, height } = source.facts,
+      scale = Math.sqrt(THUMBNAIL_PIXELS / (width * height));
     const size = `${Math.ceil(width * scale)}x${Math.ceil(height * scale)}`;
     tile.isStale = false;
     try {

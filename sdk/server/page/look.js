@@ -2,7 +2,8 @@
 import { $ } from "./api.js";
 
 const USUAL = { strength: 1, stroke: 1, texture: null, keep_color: false, mask: null };
-const form = $("look"), percent = (share) => `${Math.round(100 * share)}%`;
+const form = $("look"),
+  percent = (share) => `${Math.round(100 * share)}%`;
 let ownTexture = 0;
 
 export const look = { style: null, ...USUAL };
@@ -23,7 +24,7 @@ export function showLook(texture = ownTexture) {
   form.elements.mask[0].checked = !look.mask;
   label($("strength"), percent(look.strength));
   label($("stroke"), isNative ? "Native" : `${look.stroke}×`);
-  label($("texture"), look.texture === null ? "As in the painting" : percent(look.texture));
+  label($("texture"), look.texture === null ? "Automatic" : percent(look.texture));
 }
 
 /** `changed` gets the settings that the user has changed. */

@@ -3,6 +3,7 @@ import { $, call, coalesced, get, imageOf, query, save } from "./api.js";
 import { Camera } from "./camera.js";
 import { outputName, showCommand } from "./command.js";
 import { addPaintings, listStyles, markChosen, openGallery, showOn, styleNamed } from "./gallery.js";
+import { openSample, takeFiles } from "./intake.js";
 import { Job } from "./job.js";
 import { label, look, showLook, watchControls } from "./look.js";
 import { complain, dismiss, tell, waiting } from "./messages.js";
@@ -20,27 +21,35 @@ const told = new Set();
 // Showing
 
 function describe() {
-  const style = styleNamed(look.style), isRunning = Boolean(job && !job.isDone);
+  const style = styleNamed(look.style),
+    isRunning = Boolean(job && !job.isDone);
   markChosen(look.style);
   showLook(style.texture);
-  document.body.dataset.kind = camera ? "camera" : source?.facts.kind ?? "picture";
+  document.body.dataset.kind = camera ? "camera" : (source?.facts.kind ?? "picture");
   $("camera").setAttribute("aria-pressed", Boolean(camera));
   $("offer").hidden = isRunning;
   $("job").hidden = !job || (job.isDone && showsJob);
   $("cancel").hidden = $("progress").hidden = !isRunning;
   $("show").hidden = isRunning;
   if (camera) {
-    const last = [...($("mirror").checked ? ["--mirror"] : []), ...($("adapt").checked ? [] : ["--no-adapt"])];
-    showCommand({ first: "webcam", look, style, last }, setup);
+    const flags = [...($("mirror").checked ? ["--mirror"] : []), ...($("adapt").checked ? [] : ["--no-adapt"])];
+    showCommand({ command: "webcam", look, style, flags }, setup);
   } else if (source) {
-    const { kind, width, height, seconds, name } = source.facts, isVideo = kind === "video";
-    const isResult = showsJob && job.isDone, inStudio = showsJob && !isVideo;
-    const last = ["-o", outputName(name, style, isVideo ? "mp4" : stillFormat())];
+    const { kind, width, height, seconds, name } = source.facts,
+      isVideo = kind === "video";
+    const isResult = showsJob && job.isDone,
+      inStudio = showsJob && !isVideo;
+    const output = outputName(name, style, isVideo ? "mp4" : stillFormat(), inStudio);
     const engine = inStudio ? setup.studio : null;
-    showCommand({ first: "stylize", file: source.file, look: showsJob ? job.fields : look, style, engine, last }, setup);
+    showCommand(
+      { command: "stylize", file: source.file, look: showsJob ? job.fields : look, style, engine, output },
+      setup,
+    );
     $("facts").textContent = `${width} × ${height}`;
-    $("download").textContent = `Download ${isVideo ? (isResult ? "the video" : "this frame") : isResult ? "the studio painting" : "at full size"}`;
+    const [quick, finished] = isVideo ? ["this frame", "the video"] : ["at full size", "the studio painting"];
+    $("download").textContent = `Download ${isResult ? finished : quick}`;
     $("download").className = isResult ? "main" : "";
+    $("download").disabled = inStudio && !isResult;
     $("begin").className = isResult ? "" : "main";
     $("timeline").hidden = isResult;
     if (isVideo) label($("start"), `${clock(source.start)} / ${clock(seconds)}`);
@@ -70,14 +79,19 @@ function tellOnce(notices) {
 
 /** Paints both layers, as far as they are out of date. */
 async function paintLayers(preview, signal) {
-  const shown = source, asked = { ...look }, wanted = { source, start: source.start, preview: preview && "yes" };
+  const shown = source,
+    asked = { ...look },
+    wanted = { source, start: source.start, preview };
   const isCurrent = original.source === source && original.start === source.start && (preview || !original.preview);
   const fetched = async (settings) => {
     const response = await shown.paint({ ...settings, preview }, signal);
     if (preview) tellOnce(JSON.parse(response.headers.get("Impasto-Notices") ?? "[]"));
     return imageOf(response);
   };
-  const [after, before] = await Promise.all([showsJob && job.content ? null : fetched(asked), isCurrent ? null : fetched({ strength: 0 })]);
+  const [after, before] = await Promise.all([
+    showsJob && job.content ? null : fetched(asked),
+    isCurrent ? null : fetched({ strength: 0 }),
+  ]);
   if (shown !== source || camera || signal?.aborted) return;
   if (original.source !== shown) stage.hang(shown.facts.width, shown.facts.height, true);
   if (before) {
@@ -121,12 +135,18 @@ function change(settings) {
 
 // Photos and videos
 
-const mayDropJob = () => !job || job.isSaved || confirm(job.isDone ? "Leave this painting without downloading it?" : "Stop the painting that is under way?");
+const mayDropJob = () =>
+  !job ||
+  job.isSaved ||
+  confirm(job.isDone ? "Leave this painting without downloading it?" : "Stop the painting that is under way?");
 
 async function openFile(file) {
   if (file.name.endsWith(".style")) return addPaintings([file]);
   if (file.size > setup.limits.video_bytes) {
-    return tell(`${file.name} is over the limit of ${setup.limits.video_bytes / 1e9} GB. Paint it with \`impasto stylize\`.`, true);
+    return tell(
+      `${file.name} is over the limit of ${setup.limits.video_bytes / 1e9} GB. Paint it with \`impasto stylize\`.`,
+      true,
+    );
   }
   if (!mayDropJob()) return;
   opening?.abort();
@@ -145,18 +165,15 @@ async function openFile(file) {
   showOn(source);
 }
 
-async function openSample(name) {
-  const picture = await (await call(`/page/samples/${name}`)).blob();
-  return new File([picture], name);
-}
-
 async function download() {
-  const style = styleNamed(look.style), { name } = source.facts;
+  const style = styleNamed(look.style),
+    { name } = source.facts;
   if (showsJob && job.isDone) {
     job.isSaved = true;
-    return save(job.result, outputName(name, style, job.fields.format));
+    return save(job.result, outputName(name, style, job.fields.format, !job.isVideo));
   }
-  const format = stillFormat(), painted = source.paint({ ...look, format }).then((response) => response.blob());
+  const format = stillFormat(),
+    painted = source.paint({ ...look, format }).then((response) => response.blob());
   save(await waiting("Painting at full size…", painted), outputName(name, style, format));
 }
 
@@ -176,7 +193,8 @@ async function beginJob() {
     if (begun !== job) return;
     tellOnce(begun.notices);
     checkDownloads();
-    if (document.activeElement === document.body || document.activeElement === $("cancel")) $(showsJob ? "download" : "show").focus({ preventScroll: true });
+    if (document.activeElement === document.body || document.activeElement === $("cancel"))
+      $(showsJob ? "download" : "show").focus({ preventScroll: true });
   } catch (error) {
     if (begun !== job) return;
     const isOffline = !isVideo && error.message.startsWith("Cannot download");
@@ -262,14 +280,16 @@ function leaveCamera() {
 }
 
 async function snapshot() {
-  const body = new FormData(), name = outputName(`snapshot-${new Date().toLocaleString("sv").replace(/\D/g, "")}`, styleNamed(look.style), "jpg");
+  const body = new FormData(),
+    name = outputName(`snapshot-${new Date().toLocaleString("sv").replace(/\D/g, "")}`, styleNamed(look.style), "jpg");
   for (const [field, value] of [...query(look), ["image", await camera.still()]]) body.append(field, value);
   save(await (await call("/paint", { method: "POST", body })).blob(), name);
 }
 
 let framesBefore = 0;
 setInterval(() => {
-  const frames = Number(camera?.canvas.dataset.frames ?? 0), { width, height } = camera?.canvas ?? {};
+  const frames = Number(camera?.canvas.dataset.frames ?? 0),
+    { width, height } = camera?.canvas ?? {};
   $("pace").textContent = frames > framesBefore ? `${frames - framesBefore} fps, ${width} × ${height}` : "";
   framesBefore = frames;
 }, 1000);
@@ -284,14 +304,7 @@ describeDownloads();
 history.replaceState(null, "", "/"); // a token has done its work, and should not be on show
 $("obs").textContent = `${location.origin}/obs${setup.token ? `?${query({ token: setup.token })}` : ""}`;
 
-$("open").onclick = () => $("file").click();
-$("file").onchange = ({ target }) => {
-  if (target.files.length) openFile(target.files[0]);
-  target.value = "";
-};
-for (const button of document.querySelectorAll("[data-sample]")) {
-  button.onclick = async () => openFile(await openSample(button.dataset.sample));
-}
+takeFiles(openFile);
 $("start").oninput = ({ target }) => {
   source.start = Number(Number(target.value).toFixed(4));
   sharpening?.abort();
@@ -323,21 +336,6 @@ $("mirror").onchange = () => {
 };
 $("snapshot").onclick = snapshot;
 
-addEventListener("paste", ({ clipboardData: { files } }) => files.length && openFile(files[0]));
-addEventListener("dragover", (event) => {
-  if (!event.dataTransfer.types.includes("Files")) return;
-  event.preventDefault();
-  $("drop").hidden = false;
-  $("drop").firstChild.textContent = $("gallery").contains(event.target) ? "Drop to add it as a style" : "Drop to paint it";
-});
-addEventListener("dragleave", ({ relatedTarget }) => relatedTarget || ($("drop").hidden = true));
-addEventListener("drop", (event) => {
-  const files = [...event.dataTransfer.files];
-  event.preventDefault();
-  $("drop").hidden = true;
-  if ($("gallery").contains(event.target)) addPaintings(files);
-  else if (files.length) openFile(files[0]);
-});
 addEventListener("beforeunload", (event) => job && !job.isSaved && event.preventDefault());
 addEventListener("pagehide", () => {
   closeJob();

@@ -1,7 +1,8 @@
 // Errors, notices, and saying what is being waited for.
 import { $ } from "./api.js";
 
-const box = $("message"), waits = [];
+const box = $("message"),
+  waits = [];
 let timer;
 
 export function tell(text, isError = false) {

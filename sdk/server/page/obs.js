@@ -2,7 +2,8 @@
 import { socketTo } from "./api.js";
 import { screenOn } from "./screen.js";
 
-const canvas = document.querySelector("canvas"), show = screenOn(canvas);
+const canvas = document.querySelector("canvas"),
+  show = screenOn(canvas);
 Object.assign(canvas.style, { position: "fixed", inset: 0, width: "100%", height: "100%", objectFit: "contain" });
 
 function connect() {

@@ -4,10 +4,12 @@ import { coalesced } from "./api.js";
 /** Gives the function that takes each frame. An empty one clears the canvas. */
 export function screenOn(canvas) {
   const pen = canvas.getContext("2d");
-  let newest, count = 0;
+  let newest,
+    count = 0;
   const draw = coalesced(async () => {
     if (!newest.size) return pen.clearRect(0, 0, canvas.width, canvas.height);
-    const frame = await createImageBitmap(newest), { width, height } = frame;
+    const frame = await createImageBitmap(newest),
+      { width, height } = frame;
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
     pen.drawImage(frame, 0, 0);
     frame.close();

@@ -1,10 +1,14 @@
 // Where the picture hangs: fitted or at 100%, with a divider between before and after.
 import { $ } from "./api.js";
 
-const view = $("view"), divider = $("divider");
+const view = $("view"),
+  divider = $("divider");
 const clamp = (value, low, high) => Math.min(high, Math.max(low, value));
 const isPressed = (id) => $(id).getAttribute("aria-pressed") === "true";
-let size = [3, 2], shown = size, centre = [0.5, 0.5], split = 30;
+let size = [3, 2],
+  shown = size,
+  centre = [0.5, 0.5],
+  split = 30;
 
 export const isZoomed = () => isPressed("zoom");
 
@@ -19,7 +23,10 @@ export function show(layer, content) {
 
 /** For a new picture of this size in pixels. */
 export function hang(width, height, comparing) {
-  [size, centre] = [[width, height], [0.5, 0.5]];
+  [size, centre] = [
+    [width, height],
+    [0.5, 0.5],
+  ];
   $("compare").setAttribute("aria-pressed", comparing);
   $("zoom").setAttribute("aria-pressed", false);
   $("wall").style.setProperty("--aspect", width / height);
@@ -27,12 +34,17 @@ export function hang(width, height, comparing) {
 }
 
 function arrange() {
-  const room = [$("wall").clientWidth, $("wall").clientHeight], plays = $("compare").disabled;
+  const room = [$("wall").clientWidth, $("wall").clientHeight],
+    plays = $("compare").disabled;
   const zoomed = isZoomed() && !plays;
   const scale = zoomed ? 1 / devicePixelRatio : Math.min(room[0] / size[0], room[1] / size[1]);
   shown = size.map((length) => (zoomed ? length * scale : Math.round(length * scale)));
-  [["width", "left"], ["height", "top"]].forEach(([length, edge], axis) => {
-    const seen = Math.min(shown[axis], room[axis]), half = seen / shown[axis] / 2;
+  [
+    ["width", "left"],
+    ["height", "top"],
+  ].forEach(([length, edge], axis) => {
+    const seen = Math.min(shown[axis], room[axis]),
+      half = seen / shown[axis] / 2;
     centre[axis] = clamp(centre[axis], half, 1 - half);
     view.style[length] = `${seen}px`;
     view.style.setProperty(`--${length}`, `${shown[axis]}px`);
@@ -82,11 +94,15 @@ view.onkeydown = (event) => {
   if (event.target === divider) moveDivider(split + 5 * (right - down));
   else pan(80 * right, 80 * down);
 };
-view.addEventListener("wheel", (event) => {
-  if (!isZoomed() || event.ctrlKey) return;
-  event.preventDefault();
-  pan(event.deltaX, event.deltaY);
-}, { passive: false });
+view.addEventListener(
+  "wheel",
+  (event) => {
+    if (!isZoomed() || event.ctrlKey) return;
+    event.preventDefault();
+    pan(event.deltaX, event.deltaY);
+  },
+  { passive: false },
+);
 for (const id of ["compare", "zoom"]) {
   $(id).addEventListener("click", () => {
     $(id).setAttribute("aria-pressed", !isPressed(id));

@@ -200,6 +200,7 @@ def test_a_video_is_scrubbed_cancelled_painted_played_and_downloaded(visit, clie
     expect(page.locator("#job-text")).to_contain_text("%")
     page.click("#cancel")
     wait_for(lambda: held() == ["source.mp4"])
+    page.route("**/jobs/*", lambda route: route.abort(), times=2)  # the network drops out for a moment
     page.click("#begin")
     page.locator("#after video").evaluate("(video) => { video.muted = true; return video.play(); }")
     page.wait_for_function("() => document.querySelector('#after video').currentTime > 0.2")
@@ -215,6 +216,7 @@ def test_studio_forms_is_cancelled_and_is_downloaded(visit, start, engines, tmp_
     live, forming = pixels(page), set()
     page.click("#begin")
     wait_for(lambda: forming.add(pixels(page).tobytes()) or len(forming) > 2)
+    expect(page.locator("#download")).to_be_disabled()
     page.click("#cancel")
     wait_for(lambda: distance(pixels(page), live) == 0 and held() == ["source.png"])
     page.get_by_role("slider", name="boldness").fill("0.8")
