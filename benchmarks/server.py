@@ -2,7 +2,6 @@
 
 import io
 import os
-import shutil
 import socket
 import statistics
 import subprocess
@@ -19,11 +18,11 @@ import httpx2
 import numpy as np
 import psutil
 from PIL import Image
-from playwright.sync_api import Page, sync_playwright
 from websockets.sync.client import connect
 
 import sdk
 from benchmarks.api import HD, Figures, stylizer
+from benchmarks.browser import Page, open_page
 from benchmarks.commands import python, write_clip, write_photo
 from benchmarks.timing import median_seconds, photo
 from runtime.files import cache_folder
@@ -44,6 +43,7 @@ MOVE_SLIDER = """(value) => new Promise((resolve) => {
   slider.value = value;
   slider.dispatchEvent(new Event("input", { bubbles: true }));
 })"""
+CLICK = "(control) => control.click()"
 SHOWN_FRAMES = "(canvas) => [Number(canvas.dataset.frames), performance.now() / 1000, canvas.width]"
 
 
@@ -64,14 +64,9 @@ def served(options: Namespace) -> Iterator[tuple[httpx2.Client, psutil.Process]]
             server.terminate()
 
 
-@contextmanager
-def page_of(client: httpx2.Client, *flags: str) -> Iterator[Page]:
-    with sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        page = browser.new_page(viewport={"width": 1440, "height": 860})
-        page.goto(str(client.base_url))
-        page.wait_for_selector(".tile:last-child img")
-        yield page
+def await_thumbnails(page: Page) -> None:
+    """They are the last thing that a new picture brings. The last is removed, so that the next can be awaited."""
+    page.of(".tile:last-child img", "(thumbnail) => thumbnail.remove()")
 
 
 def jpeg(name: str, width: int, height: int) -> bytes:
@@ -202,15 +197,15 @@ def endurance(options: Namespace) -> Figures:
 def slider(options: Namespace) -> Figures:
     """Against `run` at the size that the page shows: all of a small picture, and a megapixel of a large one."""
     figures, painter = {}, stylizer(options)
-    with served(options) as (client, _), page_of(client) as page:
+    with served(options) as (client, _), open_page(str(client.base_url)) as page:
+        await_thumbnails(page)
         for width, height in ((640, 480), (4000, 3000)):
-            page.eval_on_selector(".tile:last-child img", "(thumbnail) => thumbnail.remove()")
-            page.set_input_files("#file", write_photo(f"{width}.jpg", "coffee", width, height))
-            page.wait_for_selector(".tile:last-child img")
-            frame = photo("coffee", *page.eval_on_selector("#after img", "(i) => [i.naturalWidth, i.naturalHeight]"))
+            page.choose_file("#file", write_photo(f"{width}.jpg", "coffee", width, height))
+            await_thumbnails(page)
+            frame = photo("coffee", *page.of("#after img", "(i) => [i.naturalWidth, i.naturalHeight]"))
             moves, runs = [], []
             for step in range(12):
-                moves.append(page.evaluate(MOVE_SLIDER, 0.5 + step / 50))
+                moves.append(page.value(f"({MOVE_SLIDER})({0.5 + step / 50})"))
                 time.sleep(0.05)
                 runs.append(1000 * timed(lambda frame=frame: painter.run(frame, strength=0.6)))
             move, run = statistics.median(moves[1:]), statistics.median(runs[1:])
@@ -226,17 +221,18 @@ def camera(options: Namespace) -> Figures:
             for index in range(count):
                 left = abs(index % 60 - 30)
                 writer.write(TimedPicture(Picture(scene[:, left : left + HD[0]]), Fraction(index, 30), Fraction(1, 30)))
-    fake = ("--use-fake-device-for-media-stream", f"--use-file-for-fake-video-capture={Path('camera.y4m').absolute()}")
-    with served(options) as (client, _), page_of(client, *fake, "--use-fake-ui-for-media-stream") as page:
-        page.eval_on_selector(".tile:last-child img", "(thumbnail) => thumbnail.remove()")
-        page.click("#camera")
-        page.wait_for_selector(".tile:last-child img")
-        for name, adapt in (("full", False), ("lowered", True)):
-            page.set_checked("#adapt", adapt)
-            page.wait_for_timeout(2000)
-            before = page.eval_on_selector("#after canvas", SHOWN_FRAMES)
-            page.wait_for_timeout(4000)
-            frames, seconds, width = page.eval_on_selector("#after canvas", SHOWN_FRAMES)
+    fake = [f"--use-fake-{what}-for-media-stream" for what in ("device", "ui")]
+    fake += ["--use-file-for-fake-video-capture=camera.y4m"]
+    with served(options) as (client, _), open_page(str(client.base_url), *fake) as page:
+        await_thumbnails(page)
+        page.of("#camera", CLICK)
+        await_thumbnails(page)
+        for name in ("full", "lowered"):
+            page.of("#adapt", CLICK)
+            time.sleep(2)
+            before = page.of("#after canvas", SHOWN_FRAMES)
+            time.sleep(4)
+            frames, seconds, width = page.of("#after canvas", SHOWN_FRAMES)
             figures |= {f"{name}_fps": (frames - before[0]) / (seconds - before[1]), f"{name}_width": width}
     with virtual_display() as os.environ["DISPLAY"]:
         for name, adapt in (("full", False), ("lowered", True)):
