@@ -38,15 +38,15 @@ export async function post(path, fields, signal) {
   return (await call(path, { method: "POST", body, signal })).json();
 }
 
-/** A decoded image, which can be shown without a flash. */
+/** An image that can be shown without a flash. */
 export async function imageOf(response) {
-  const image = element("img", { alt: "", src: URL.createObjectURL(await response.blob()) });
-  try {
-    await image.decode().catch(() => {}); // a huge picture may be refused here, and still be drawn
-    return image;
-  } finally {
-    URL.revokeObjectURL(image.src);
-  }
+  const file = await response.blob();
+  const image = element("img", { alt: "", decoding: "sync", src: URL.createObjectURL(file) });
+  await new Promise((resolve) => (image.onload = image.onerror = resolve));
+  // Decoding ahead costs a frame, which only a large picture repays. A huge one may be refused, and still be drawn.
+  if (file.size > 2e6) await image.decode().catch(() => {});
+  URL.revokeObjectURL(image.src);
+  return image;
 }
 
 /** Calls that come while `work` is running become one more run after it. */
