@@ -22,9 +22,9 @@ from training.studio.graphs import Descend, Describe, Lay, Look
 from training.studio.legibility import WEIGHTS, Legibility
 from training.studio.network import Network
 
-_TRACED_LENGTHS = {"height": 104, "width": 152, "keys": 21, "places": 104 * 152, "pool": 23}
-_CHECKED_LENGTHS = {"height": 48, "width": 40, "keys": 50, "places": 48 * 40, "pool": 30}
-_LEAST_PSNR = 70
+_TRACED_LENGTHS = {"height": 104, "width": 152, "places": 104 * 152, "pool": 23}
+_CHECKED_LENGTHS = {"height": 48, "width": 40, "places": 48 * 40, "pool": 30}
+_LEAST_PSNR = 50  # one ReLU whose input rounds to the other side of zero brings a gradient down to about 60
 
 
 def random_vgg() -> bytes:
@@ -40,7 +40,6 @@ def modules(layers: dict[str, np.ndarray]) -> dict[str, Any]:
 def check(name: str, model: bytes, module: Any, layers: dict[str, np.ndarray]) -> None:
     """At a size that the trace never saw."""
     inputs = random_inputs(module.inputs, _CHECKED_LENGTHS)
-    inputs |= {port: array * np.float32(1e-3) for port, array in inputs.items() if port.startswith("prices")}
     session = cpu_session(name, with_weights(model, {f"vgg.{key}": array for key, array in layers.items()}), 1)
     results = session.run(list(module.outputs), inputs)
     with torch.no_grad():

@@ -14,7 +14,7 @@ VGG = Download(
     "Or run `python -m export.build_engine studio` on a machine that has one, and use the studio.engine that it makes.",
 )
 WIDTHS = (3, 64, 64, 128, 128, 256, 256, 256, 512)
-RANKS = (32, 64, 64, 128, 128, 128, 192)  # of every layer but the first
+RANKS = (48, 96, 128, 192, 256, 256, 384)  # of every layer but the first
 _STORED_ORDER = (0, 4, 5, 6, 7, 1, 2, 3)
 _MEAN, _DEVIATION = (0.406, 0.456, 0.485), 0.226
 
@@ -23,7 +23,7 @@ def thin_layers(data: bytes) -> dict[str, np.ndarray]:
     """The weights of `training.studio.network.Network`, from the download.
 
     Each 3x3 convolution becomes the closest pair of a 3x1 and a 1x3 with few channels between them (Tai et al., 2016),
-    which is a third of the work.
+    which is three fifths of the work.
     """
     values, layers = np.frombuffer(data, "<f4"), {"mean": np.array(_MEAN, np.float32).reshape(1, 3, 1, 1)}
     for index in _STORED_ORDER:

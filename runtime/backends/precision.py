@@ -48,6 +48,7 @@ def gpu_model(data: bytes, precision: Precision | Literal["bf16"], *, keep_funct
         _fold_weight_casts(model.graph)
         _cast_pictures_first(model.graph)
         _skip_output_copies(model.graph)
+        _spell_out_steps(model.graph)
         drop_unused(model.graph)
         if precision != "fp32":
             _convert(model, TensorProto.FLOAT16 if precision == "fp16" else TensorProto.BFLOAT16)
@@ -88,6 +89,22 @@ def _skip_output_copies(graph: GraphProto) -> None:
         if node.op_type == "Identity" and (cast := casts.get(node.input[0])):
             node.op_type, node.input[0] = "Cast", cast.input[0]
             node.attribute.extend(cast.attribute)
+
+
+def _spell_out_steps(graph: GraphProto) -> None:
+    """OpenVINO takes a HardSigmoid's beta of 0 for 0.5. It also fuses these plain nodes, and not that one."""
+    nodes = []
+    for node in graph.node:
+        settings = {attribute.name: attribute.f for attribute in node.attribute}
+        if node.op_type != "HardSigmoid" or settings.get("beta") != 0:
+            nodes.append(node)
+            continue
+        slope, low, high, scaled = (f"{node.output[0]}.{part}" for part in ("slope", "low", "high", "scaled"))
+        for name, value in ((slope, settings.get("alpha", 0.2)), (low, 0), (high, 1)):
+            graph.initializer.append(numpy_helper.from_array(np.array(value, np.float32), name))
+        nodes.append(helper.make_node("Mul", [node.input[0], slope], [scaled]))
+        nodes.append(helper.make_node("Clip", [scaled, low, high], node.output))
+    _replace(graph.node, nodes)
 
 
 def _convert(model: onnx.ModelProto, half: int) -> None:

@@ -53,4 +53,4 @@ def barred_parts(legible: Sequence[np.ndarray]) -> np.ndarray:
     """From what `look` found at several scales, the finest first."""
     found = np.max([resample(each, size_of(legible[0])).max(0, keepdims=True) for each in legible], axis=0)
     found = widened(found, 1)
-    return (found > max(0.5, np.quantile(found, 1 - _MOST_BARRED))).astype(np.float32)
+    return (found > max(0.65, np.quantile(found, 1 - _MOST_BARRED))).astype(np.float32)

@@ -29,7 +29,7 @@ def _jumble(painting: np.ndarray) -> np.ndarray:
     grid = (np.indices((_PIECES, _PIECES)).reshape(2, -1).T + 0.5) / _PIECES
     centres, origins = (grid + random.uniform(-0.1, 0.1, grid.shape)) * side, random.permutation(grid) * small.shape[:2]
     places = np.moveaxis(np.indices((side, side)), 0, 2)
-    offsets = (places + side / 30 * np.sin(places[..., ::-1] * 14 / side))[:, :, None] - centres
+    offsets = (places + side / 60 * np.sin(places[..., ::-1] * 14 / side))[:, :, None] - centres
     distances = np.linalg.norm(offsets, axis=3)
     weights = np.exp(distances.min(2, keepdims=True) - distances)[..., None]
     rows, columns = np.moveaxis((origins + offsets.clip(1 - side, side - 1) + side).round().astype(int), 3, 0)

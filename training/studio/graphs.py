@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from runtime.paint.studio_graphs import KEYS
 from training.studio import loss
 from training.studio.legibility import Legibility
 from training.studio.network import TAPS, Network
@@ -46,10 +47,10 @@ class Descend(nn.Module):
     the momentum and the variances, the rate, and how far the whole picture is brought to the painting's statistics.
     """
 
-    state: ClassVar = {"picture": planes(3), "momentum": planes(3), "prices3": ("keys",), "prices4": ("keys",)}
+    state: ClassVar = {"picture": planes(3), "momentum": planes(3), "prices3": (KEYS,), "prices4": (KEYS,)}
     state |= {f"variance{level}": planes(3, 2**level) for level in range(4)}
     inputs: ClassVar = state | {f"moments{level + 1}": moments(64 << level) for level in range(4)}
-    inputs |= {"keys3": ("keys", 256), "keys4": ("keys", 512), "photo3": planes(256, 4), "photo4": planes(512, 8)}
+    inputs |= {"keys3": (KEYS, 256), "keys4": (KEYS, 512), "photo3": planes(256, 4), "photo4": planes(512, 8)}
     inputs |= {"care": planes(5, 4), "colors": (3, 3), "pace": (4,)}
     outputs: ClassVar = {f"next_{name}": shape for name, shape in state.items()}
 
@@ -73,7 +74,7 @@ class Descend(nn.Module):
                 gradient, mean = _halved(gradient), _halved(mean)
             variance = given[f"variance{level}"]
             variances.append(variance + (gradient * gradient - variance) * share)
-            moves.append(mean * gain * (variances[-1] + 1e-12).rsqrt())
+            moves.append(mean * gain * variances[-1].clamp(min=1e-6).rsqrt())  # OpenVINO drops a tiny addend
         move = moves.pop()
         while moves:
             move = moves.pop() + _grown(move, 2)

@@ -10,6 +10,7 @@ from torch import Tensor
 _MEAN_WEIGHT = 0.3
 _PRICE_STEP = 0.03
 _CENSUS_STRIDE = 5
+_GROUP = 64  # the number of keys is a multiple of this
 
 
 def standardised(features: Tensor, moments: Tensor) -> Tensor:
@@ -55,11 +56,18 @@ def nearest_keys(queries: Tensor, keys: Tensor, prices: Tensor) -> tuple[Tensor,
 
     A key that is taken often grows dear, so the picture comes to use the painting's marks in their own proportions.
     """
-    nearest = torch.addmm(-prices, queries.T, keys.T).argmax(1)
+    nearest = _greatest(torch.addmm(-prices, queries.T, keys.T))
     census = nearest[::_CENSUS_STRIDE, None].float() - torch.arange(keys.shape[0], dtype=torch.float32)
     use = (1 - census.abs()).relu().mean(0) * keys.shape[0]
     return keys.index_select(0, nearest).T, _PRICE_STEP * ((use + 0.5) / 1.5).log()
 
 
+def _greatest(scores: Tensor) -> Tensor:
+    """`argmax(1)`, by groups: OpenVINO is slow to find where a maximum is, and quick to find its value."""
+    groups = scores.unflatten(1, (-1, _GROUP))
+    best = groups.amax(2).argmax(1)
+    return best * _GROUP + groups.gather(1, best[:, None, None].expand(-1, 1, _GROUP))[:, 0].argmax(1)
+
+
 def _length(x: Tensor) -> Tensor:
-    return ((x * x).sum() + 1e-12).sqrt()
+    return (x * x).sum().clamp(min=1e-6).sqrt()
