@@ -41,6 +41,12 @@ def check(name: str, model: bytes, module: Any, layers: dict[str, np.ndarray]) -
     """At a size that the trace never saw."""
     inputs = random_inputs(module.inputs, _CHECKED_LENGTHS)
     session = cpu_session(name, with_weights(model, {f"vgg.{key}": array for key, array in layers.items()}), 1)
+    _compare(name, session, module, inputs)
+    if "pace" in inputs:  # again, with the statistics outweighing the other terms
+        _compare(name, session, module, inputs | {"pace": inputs["pace"] * np.array([1, 1, 1, 1000], np.float32)})
+
+
+def _compare(name: str, session: Any, module: Any, inputs: dict[str, np.ndarray]) -> None:
     results = session.run(list(module.outputs), inputs)
     with torch.no_grad():
         expected = module(*map(torch.tensor, inputs.values()))

@@ -17,7 +17,7 @@ from tests.media_files import write_clip
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 # These pages train, download VGG-16 or run the larger models.
-SLOW_PAGES = {"training.md", "models.md"}
+SLOW_PAGES = {"training.md", "models.md", "studio.md"}
 
 
 def blocks(page, language):

@@ -123,7 +123,7 @@ class Describe(nn.Module):
     A `barred` patch is put far from all others.
     """
 
-    inputs: ClassVar = {"picture": planes(3), "barred": ("places", 1)}
+    inputs: ClassVar = {"picture": planes(3), "barred": planes(1)}
     outputs: ClassVar = {"codes": ("places", CODE)}
 
     def __init__(self) -> None:
@@ -140,7 +140,10 @@ class Describe(nn.Module):
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor]:
         picture, barred = tensors
-        return (self.codes(F.pad(picture, (0, PATCH - 1, 0, PATCH - 1), "replicate"), 1).flatten(0, 2) + barred * 10,)
+        return (
+            self.codes(F.pad(picture, (0, PATCH - 1, 0, PATCH - 1), "replicate"), 1).flatten(0, 2)
+            + barred.reshape(-1, 1) * 10,
+        )
 
     def codes(self, padded: Tensor, stride: int) -> Tensor:
         codes = F.conv2d(padded, self.basis, stride=stride).permute(0, 2, 3, 1)
@@ -170,16 +173,17 @@ class Lay(nn.Module):
         queries = self.describe.codes(F.pad(picture, (edge,) * 4, "replicate"), STRIDE)[0]
         offered = F.embedding(pool, codes)
         found = torch.addmm((offered * offered).sum(1), queries.flatten(0, 1), offered.T * -2).argmin(1)
-        field, last = field[0, 0], (torch.ones(1, dtype=pitch.dtype) * paint.shape[0]) - PATCH * (pitch + 1)
+        field, last = field[0, 0], (paint.shape[0] - PATCH * (pitch + 1)).float()
+        # Places are padded and clamped as floats, which hold them exactly: CUDA has no such ops for whole numbers.
         for reach, own in (
-            (2, [pool[found].view_as(field), field + jumps[0]]),
+            (2, [pool.index_select(0, found).view_as(field), field + jumps[0]]),
             (1, [field + jumps[1], field + jumps[2]]),
         ):
             padded, step = F.pad(field[None].float(), (reach,) * 4, "replicate")[0].to(field.dtype), STRIDE * reach
             rows, columns = padded[:, reach:-reach], padded[reach:-reach]
             beside = [rows[: -2 * reach] + pitch * step, rows[2 * reach :] - pitch * step]
             beside += [columns[:, : -2 * reach] + step, columns[:, 2 * reach :] - step]
-            tries = torch.stack([field, *own, *beside], 2).minimum(last).clamp(min=0)
+            tries = torch.stack([field, *own, *beside], 2).float().minimum(last).relu().to(field.dtype)
             misses = F.embedding(tries, codes) - queries[:, :, None]
             # A patch that continues its neighbour may be a little worse: strokes then come whole.
             costs = (misses * misses).sum(3) * torch.tensor([1, 1.1, 1.05, 0.92, 0.92, 0.92, 0.92])

@@ -17,8 +17,10 @@ from runtime.backends.precision import gpu_model, precisions_for
 from runtime.engine.shipped import load_engine
 from runtime.graph_builder import GraphBuilder
 from runtime.paint.rehearsal import graphs_of
+from runtime.paint.studio_graphs import NAMES
 from tests.doubles.idle_cuda import CUDNN, build_idle_cuda
 from tests.runtime.kernels.tools import ROOT
+from tests.toy_studio import toy_studio
 
 # For each model: run it, and leave it as the provider has rewritten it, and a profile that has each node's shapes.
 RUN_MODELS = """
@@ -91,6 +93,12 @@ def test_no_graph_holds_what_the_provider_runs_wrongly_or_hands_to_the_cpu(name,
         graph.name: (gpu_model(graph.onnx, precisions_for(graph)[0]), probe_for(graph).inputs)
         for graph in graphs_of(load_engine(name)).every()
     }
+    assert faults_under_cuda(models, libraries, tmp_path) == []
+
+
+def test_nor_do_studios_graphs(libraries, tmp_path):
+    graphs = map(graphs_of(toy_studio()).studio, NAMES)
+    models = {graph.name: (gpu_model(graph.onnx, precisions_for(graph)[0]), graph.example()) for graph in graphs}
     assert faults_under_cuda(models, libraries, tmp_path) == []
 
 

@@ -7,6 +7,7 @@ import pytest
 from export.plans import can_build_plans, with_plans
 from runtime.backends.base import Graph
 from runtime.backends.cuda import driver
+from runtime.backends.precision import precisions_for
 from runtime.backends.tensorrt.builder import build_plan
 from runtime.backends.tensorrt.library import CLASSIC, RTX, load_library
 from runtime.engine import Engine
@@ -14,8 +15,10 @@ from runtime.engine.shipped import engine_names, load_engine
 from runtime.errors import DeviceError, EngineError, ImpastoWarning, MissingExtraError, SettingError
 from runtime.graph_builder import GraphBuilder
 from runtime.paint.graphs import Graphs
+from runtime.paint.studio_graphs import NAMES, StudioGraphs
 from tests.runtime.backends.tensorrt.helpers import full_hd_graph
 from tests.toy_engine import toy_engine
+from tests.toy_studio import toy_studio
 
 pytest.importorskip(RTX)
 pytestmark = pytest.mark.filterwarnings("error::runtime.errors.ImpastoWarning")
@@ -44,6 +47,12 @@ def test_every_graph_gets_a_plan(tmp_path):
 @pytest.mark.parametrize("name", engine_names())
 def test_shipped_models_build_without_a_warning(name, precision):
     assert build_plan(load_library(RTX), Graphs(load_engine(name)).frame(), precision, "sm86").plan
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_studios_graphs_build_without_a_warning(name):
+    graph = StudioGraphs(toy_studio()).studio(name)
+    assert build_plan(load_library(RTX), graph, precisions_for(graph)[0], "sm86").plan
 
 
 @pytest.mark.parametrize("name", ["live", *(pytest.param(name, marks=pytest.mark.slow) for name in ("aespa", "tfpac"))])
