@@ -120,9 +120,13 @@ def needs_extra(extra: str, purpose: str) -> Iterator[None]:
 
 def is_out_of_memory(error: BaseException) -> bool:
     """Each library has its own way to say so."""
-    said = r"out of memory|(can.?t|cannot|failed to) (allocate|map segment|start new thread)|bad_alloc"
+    said = r"out of memory|(can.?t|cannot|failed to) (allocate|map segment|start new thread)|bad.alloc"
     known = isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM
     return known or bool(re.search(said, str(error), re.IGNORECASE))
+
+
+def out_of_memory(purpose: str) -> OutOfMemoryError:
+    return OutOfMemoryError(f"There is not enough memory {purpose}. Close other programs, or use a smaller picture.")
 
 
 @contextmanager
@@ -132,8 +136,7 @@ def memory_errors(purpose: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, ImpastoError) or not is_out_of_memory(error):
             raise
-        cure = "Close other programs, or use a smaller picture"
-        raise OutOfMemoryError(f"There is not enough memory {purpose}. {cure}.") from error
+        raise out_of_memory(purpose) from error
 
 
 def gist(cause: BaseException) -> str:

@@ -13,7 +13,7 @@ import numpy.typing as npt
 import onnxruntime as ort
 
 from runtime.backends.base import Call, Graph, Limits, Shape, run_each
-from runtime.errors import DeviceError, EngineError, gist
+from runtime.errors import DeviceError, EngineError, gist, is_out_of_memory, out_of_memory
 
 _GPU_FRAME = "The frame is on a GPU, but this Stylizer runs on the CPU. Pass a NumPy array."
 THREAD_OWNERS: weakref.WeakSet[Any] = weakref.WeakSet()
@@ -25,9 +25,9 @@ def graph_errors(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        out_of_memory = isinstance(error, MemoryError) or "alloc" in str(error).lower()
-        cure = "Free some memory or paint a smaller picture" if out_of_memory else "Build the engine again"
-        raise EngineError(f"The engine's {name} graph cannot run ({gist(error)}). {cure}.") from error
+        if is_out_of_memory(error):
+            raise out_of_memory(f"to run the {name} graph") from error
+        raise EngineError(f"The engine's {name} graph cannot run ({gist(error)}). Build the engine again.") from error
 
 
 def cpu_session(name: str, model: bytes, threads: int | None, *, keep_memory: bool = True) -> ort.InferenceSession:
