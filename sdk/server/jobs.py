@@ -63,6 +63,11 @@ class Job(Kept):
     def result(self) -> Path:
         return self.folder / f"painted{self.suffix}"
 
+    @property
+    def painting(self) -> Path:
+        """Studio keeps more of a painting than live does, so it reads the file for itself."""
+        return self.folder / "painting"
+
     def in_own_words(self, message: str) -> str:
         return super().in_own_words(message.replace(str(self.result), self.result.name))
 
@@ -103,6 +108,9 @@ class Jobs:
             options["size"] = box and (box.width, box.height)
             options |= file_options(self._easel.quick, **options, settings=self._styles.settings(form)).settings
             options |= form.model_dump(include={"boldness"}, exclude_none=True)
+            if in_studio and (painting := self._styles.as_sent(form.style)):
+                with write_errors(job.name):
+                    job.painting.write_bytes(painting)
             stop_if_cancelled(cancel)  # nobody would learn its id
             job.future = self._worker.submit(self._run, job, in_studio, options)
         return job
@@ -130,14 +138,17 @@ class Jobs:
         with pixel_limit(self._easel.limits.pixels), collected_notices() as notices:
             try:
                 stylizer = self._easel.studio() if in_studio else self._easel.slow
+                if job.painting.exists():
+                    options["style"] = job.painting.read_bytes()
                 stylize_file(stylizer, job.source, job.result, **options)
             except ImpastoError as error:
                 report.error = job.in_own_words(str(error))
             except Exception:
                 logging.getLogger(__name__).exception("A job failed")
                 report.error = "The job met a fault in Impasto. The server's terminal has the details."
-        with suppress(OSError):
-            job.source.unlink()
+        for given in (job.source, job.painting):
+            with suppress(OSError):
+                given.unlink()
         job.used, report.notices = time.monotonic(), [*map(job.in_own_words, notices)]
         report.state = "failed" if report.error else "done"
 

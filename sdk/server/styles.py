@@ -76,6 +76,14 @@ class Styles:
         mask = look.mask if isinstance(look.mask, str | None) else look.mask.file.read()
         return look.model_dump(include=set(Controls.model_fields)) | {"style": style, "mask": mask}
 
+    def as_sent(self, style: UploadFile | str | None) -> bytes | None:
+        """The file behind a user's style, which `settings` has checked."""
+        if not isinstance(style, str | None):
+            style.file.seek(0)
+            return style.file.read()
+        entry = self.entries.get(style or self.default)
+        return self.file_of(entry.name).read_bytes() if entry and entry.kind == "painting" else None
+
     def named(self, name: str | None) -> Resolved:
         if (entry := self.entries.get(name or self.default)) is None:
             raise StyleError(f"No style has that name. Send a file, or one of: {', '.join(list(self.entries))}.")

@@ -1,14 +1,17 @@
 import threading
 import time
+from dataclasses import replace
 
 import pytest
 
 import sdk
+from runtime.pictures.probe import probe_picture
 from sdk.server import jobs
 from tests.commands import wait_for
 from tests.media_files import read_video, write_clip
 from tests.painting import RED, photo, stylizer
 from tests.sdk.server.helpers import decoded, distance, encoded, finished, upload
+from tests.toy_studio import toy_studio
 
 PHOTO = encoded(photo())
 
@@ -37,6 +40,17 @@ def test_a_picture_job_and_jobs_that_fail(client, held):
     path, report = finished(client, client.post("/jobs", files={"file": ("me.png", PHOTO)}, data={"start": 3}))
     assert report["state"] == "failed" and "and me.png is one picture" in report["error"]
     assert (client.get(f"{path}/result").status_code, held()) == (409, [])
+
+
+def test_studio_gets_all_of_a_large_painting_as_it_does_in_the_library(start, engines, tmp_path, held):
+    client = start(replace(engines, studio=str(toy_studio().save(tmp_path / "studio.engine"))))
+    small, painting = photo()[:48, :64], encoded(probe_picture(1500, 1600))
+    expected = sdk.Stylizer(toy_studio(), style=painting, threads=1).run(small)
+    name = client.post("/styles", files={"file": painting}).json()["name"]
+    for files, fields in (({"style": painting}, {}), ({}, {"style": name})):
+        path, _ = finished(client, client.post("/jobs", files={"file": encoded(small), **files}, data=fields))
+        assert distance(decoded(client.get(f"{path}/result").content), expected) == 0
+    assert held() == ["painted.png"] * 2
 
 
 @pytest.fixture
