@@ -39,7 +39,6 @@ def with_plans(
     target: str | None = None,
     plugin: StrPath | None = None,
     max_size: tuple[int, int] | None = None,
-    progress: bool = True,
 ) -> Engine:
     """The engine with fresh plans in place of any it had.
 
@@ -72,7 +71,7 @@ def with_plans(
                 shapes=dict(graph.shapes),
                 needs_plugin=graph_plugin is not None,
             )
-            built = build_plan(library, graph, record.precision, destination, plugin=graph_plugin, progress=progress)
+            built = build_plan(library, graph, record.precision, destination, plugin=graph_plugin)
             members[record.member] = built.plan
             records.append(record)
     return replace(engine, manifest=msgspec.structs.replace(manifest, plans=tuple(records)), members=members)

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from runtime.errors import Cancel, DownloadError, ImpastoError, OutputError, gist, notice, stop_if_cancelled
+from runtime.errors import DownloadError, OutputError, gist, notice
 from runtime.files import atomic_output, cache_folder
 
 
@@ -32,7 +32,7 @@ class Download:
         return cache_folder() / "downloads" / f"{self.repository.split('/')[-1]}-{self.sha256[:12]}"
 
 
-def fetch(download: Download, cancel: Cancel | None = None) -> bytes:
+def fetch(download: Download) -> bytes:
     """The contents, from the cache if they are there and whole."""
     with suppress(OSError):
         data = download.path.read_bytes()
@@ -48,15 +48,12 @@ def fetch(download: Download, cancel: Cancel | None = None) -> bytes:
         with Progress(console=console, transient=True, redirect_stdout=False, disable=not console.is_terminal) as bar:
             task = bar.add_task("Downloading", total=download.size)
             for piece in _pieces(download):
-                stop_if_cancelled(cancel)
                 received += piece
                 bar.advance(task, len(piece))
                 if len(received) > download.size:
                     break
         if hashlib.sha256(received).hexdigest() != download.sha256:
             raise ValueError("what came is not the file that was asked for")
-    except ImpastoError:
-        raise
     except Exception as error:  # the client's errors share no base class, and its library changes between releases
         raise DownloadError(
             f"Cannot download {download.title} from {source} ({gist(error)}). Check the network. {download.cure}"

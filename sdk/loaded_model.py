@@ -52,10 +52,9 @@ class PendingFrame:
 
 
 class LoadedModel:
-    def __init__(
-        self, engine: Engine, graphs: Graphs, backend: Backend, threads: int | None, recipe: RecipeMaker = Recipe
-    ) -> None:
-        self.engine, self.graphs, self.backend, self.recipe = engine, graphs, backend, recipe
+    def __init__(self, engine: Engine, graphs: Graphs, backend: Backend, threads: int | None) -> None:
+        self.engine, self.graphs, self.backend = engine, graphs, backend
+        self.recipe: RecipeMaker = Recipe
         self.settings = Settings()  # the Stylizer's, which a call or a stream follows unless it has its own
         self.lock = threading.RLock()  # a back end takes one caller at a time
         self.reader = StyleReader(read_any_mask)

@@ -10,7 +10,7 @@ import huggingface_hub
 import pytest
 
 from runtime.downloads import Download, fetch
-from runtime.errors import Cancelled, DownloadError, ImpastoWarning
+from runtime.errors import DownloadError, ImpastoWarning
 
 FILE = bytes(range(251)) * 1000
 WANTED = FILE[10:100_000] + FILE[200_000:200_050]
@@ -56,13 +56,6 @@ def test_a_wrong_answer_names_the_cure_and_is_not_kept(hub, status, download):
     with pytest.raises(DownloadError, match=r"Cannot download the parts from a/b.*Copy it\."):
         fetch(download)
     assert not download.path.exists()
-
-
-def test_it_can_be_cancelled(hub):
-    (cancel := threading.Event()).set()
-    with pytest.raises(Cancelled):
-        fetch(PARTS, cancel)
-    assert not PARTS.path.exists()
 
 
 def test_a_cache_that_cannot_be_written_is_only_a_notice(hub, tmp_path):

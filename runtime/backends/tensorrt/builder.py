@@ -23,13 +23,7 @@ class BuiltPlan:
 
 
 def build_plan(
-    library: TensorRT,
-    graph: Graph,
-    precision: Precision,
-    target: Gpu | str,
-    *,
-    plugin: StrPath | None = None,
-    progress: bool = True,
+    library: TensorRT, graph: Graph, precision: Precision, target: Gpu | str, *, plugin: StrPath | None = None
 ) -> BuiltPlan:
     """Build for a GPU, whose context must be current, or with TensorRT-RTX for an architecture such as "sm86"."""
     trt = library.module
@@ -57,7 +51,7 @@ def build_plan(
         config.num_compute_capabilities = 1
         config.set_compute_capability(_compute_capability(library, target), 0)
     title = f"Building the {graph.name} plan"
-    with _timing_cache(library, config, target), progress_monitor(trt, title, progress) as monitor:
+    with _timing_cache(library, config, target), progress_monitor(trt, title) as monitor:
         config.progress_monitor = monitor
         plan = builder.build_serialized_network(network, config)
     if plan is None:

@@ -9,11 +9,11 @@ from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedCo
 
 
 @contextmanager
-def progress_monitor(trt: Any, title: str, show: bool) -> Iterator[Any]:
+def progress_monitor(trt: Any, title: str) -> Iterator[Any]:
     """A monitor that draws the build's phases on a terminal."""
     console = Console(stderr=True)
     columns = TextColumn("{task.description}", markup=False), BarColumn(), TimeElapsedColumn()
-    bar = Progress(*columns, console=console, transient=True, disable=not (show and console.is_terminal))
+    bar = Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
     phases: dict[str, TaskID] = {}
 
     class Monitor(trt.IProgressMonitor):
