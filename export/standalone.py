@@ -25,7 +25,7 @@ from runtime.paint.sizes import USUAL_SIZE
 from runtime.pictures.arrays import Size
 from runtime.pictures.probe import probe_picture
 from runtime.styles import StyleEncoder, baked_style
-from runtime.styles.masks import Masks, read_mask
+from runtime.styles.masks import PEOPLE_MASKS, Masks, read_mask
 from runtime.styles.reading import resolve
 
 SUFFIXES = (".onnx", ".plan")
@@ -98,7 +98,7 @@ def _choices(engine: Engine, style: Any, fixed: Standalone) -> Choices:
     if "alpha" in controls and "alpha" not in engine.manifest.signature.code:
         raise SettingError(f"The {engine.manifest.model} model has no alpha. Leave it out.")
     layers = StyleEncoder(engine).layers(style, native=controls["stroke"] == "native", grounded=bool(fixed.texture))
-    is_person = isinstance(fixed.mask, str) and fixed.mask in ("person", "background")
+    is_person = isinstance(fixed.mask, str) and fixed.mask in PEOPLE_MASKS
     if is_person or not all(isinstance(layer.mask, np.ndarray | None) for layer in layers):
         raise SettingError("A file holds only masks that are still pictures. Lay one that moves over its result.")
     masks = Masks([layer.mask for layer in layers], None if fixed.mask is None else read_mask(fixed.mask))

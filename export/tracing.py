@@ -17,10 +17,10 @@ from export.graphs import FrameGraph, StyleGraph
 from export.weights import keep_all_weights
 from runtime.engine import Engine
 from runtime.engine.manifest import Manifest
+from runtime.graph_builder import OPSET
 from training.checkpoint import weights_id
 from training.models.base import StyleModel
 
-OPSET = 18
 # No two traced lengths are equal and none is 0 or 1, or the tracer would tie or fix them.
 FRAME_SIZE, STYLE_SIZE = (200, 296), (232, 328)
 

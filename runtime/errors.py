@@ -3,7 +3,7 @@
 import errno
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, Protocol
@@ -75,6 +75,9 @@ class Cancelled(ImpastoError):
 
 class ImpastoWarning(UserWarning):
     """A notice: the job goes on, but not quite as asked."""
+
+
+Progress = Callable[[float, int], object]  # how much is done, of how much
 
 
 class Cancel(Protocol):

@@ -1,9 +1,9 @@
 """What `impasto demo` leaves behind."""
 
-from collections.abc import Callable
 from fractions import Fraction
 from pathlib import Path
 
+from runtime.errors import Progress
 from runtime.pictures.pixels import Picture
 from runtime.styles.storage import preset_names
 from sdk.landscape import draw_landscape
@@ -18,7 +18,7 @@ RATE, FRAMES_A_STYLE = Fraction(24), 18
 POSTER_STYLE = "starry-night"
 
 
-def write_demo(stylizer: Stylizer, folder: Path, progress: Callable[[float, int], None]) -> list[Path]:
+def write_demo(stylizer: Stylizer, folder: Path, progress: Progress) -> list[Path]:
     scene, names = draw_landscape(HEIGHT, WIDTH), preset_names()
     poster, sheet, video = folder / f"{POSTER_STYLE}.jpg", folder / "presets.jpg", folder / "presets.mp4"
     write_picture(folder / "original.jpg", Picture(scene))

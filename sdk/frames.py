@@ -10,9 +10,8 @@ from PIL import Image
 from runtime.backends.cuda.arrays import describe, is_device_array
 from runtime.errors import InputError
 from runtime.pictures.arrays import Size, check_pixels, picture_from_array, to_grey
-from runtime.pictures.given import is_encoded
+from runtime.pictures.given import as_picture, is_encoded
 from runtime.pictures.pixels import Picture, to_pil
-from runtime.pictures.reading import picture_from_pil, read_picture
 
 
 @dataclass(frozen=True)
@@ -26,14 +25,11 @@ def open_frame(given: Any, *, unchanged: bool = False) -> GivenFrame:
     """`unchanged` says that nothing will be painted, so that a PIL image can keep even its mode and profile."""
     if isinstance(given, np.ndarray):
         return _array_frame(given)
-    if isinstance(given, Image.Image):
-        picture = picture_from_pil(given)
-        if unchanged:
+    if isinstance(given, Image.Image) or is_encoded(given):
+        picture = as_picture(given)
+        if unchanged and isinstance(given, Image.Image):
             copy = given.copy()
             return GivenFrame(picture.bgr, picture.bgr.shape[:2], lambda _: copy)
-        return GivenFrame(picture.bgr, picture.bgr.shape[:2], lambda painted: to_pil(Picture(painted, picture.alpha)))
-    if is_encoded(given):
-        picture = read_picture(given)
         return GivenFrame(picture.bgr, picture.bgr.shape[:2], lambda painted: to_pil(Picture(painted, picture.alpha)))
     if is_device_array(given):
         shape, dtype = describe(given)

@@ -11,8 +11,8 @@ import numpy as np
 
 from runtime.backends.base import Backend
 from runtime.engine import Engine
-from runtime.errors import Cancel, SettingError, StyleError, memory_errors
-from runtime.paint.choices import Choices, Preview, Progress
+from runtime.errors import Cancel, Progress, SettingError, StyleError, memory_errors
+from runtime.paint.choices import Choices, Preview
 from runtime.paint.graphs import Graphs
 from runtime.paint.painter import Painter, RecipeMaker
 from runtime.paint.recipe import Recipe
@@ -119,8 +119,10 @@ class LoadedModel:
         controls = {name: getattr(settings, name) for name in CHECKS if not name.startswith("mask")}
         return Choices(layers, masks, **controls)
 
-    def prepare(self, settings: Settings) -> None:
+    def prepare(self, changes: Mapping[str, Any]) -> None:
         """Encode the style, and build the plan that a blend may need for itself. Likewise for finding people."""
+        if (settings := replace(self.settings, **changes)).style is None:
+            return
         if _people_masks(settings):
             self._segmenter(settings)
         for layer in self.layers(settings):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from runtime.errors import Cancel, SettingError, StyleError, notice
+from runtime.errors import Cancel, Progress, SettingError, StyleError, notice
 from runtime.files import StrPath
 from runtime.paint.sizes import painting_size
 from runtime.pictures.arrays import resized, scaled
@@ -18,7 +18,6 @@ from runtime.pictures.reading import read_picture
 from sdk.media.clips import Span
 from sdk.media.opening import first_frame, open_clip
 from sdk.media.sequences import named_source
-from sdk.shield import Progress
 from sdk.style_lists import style_name
 from sdk.stylizer import Stylizer
 

@@ -12,10 +12,9 @@ import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from runtime.errors import Cancel, stop_if_cancelled
+from runtime.errors import Cancel, Progress, stop_if_cancelled
 
 T = TypeVar("T")
-Progress = Callable[[float, int], None]  # how much is done, of how much
 
 # For Popen. A terminal sends Ctrl-C to a whole process group, and our helpers end when their parent does.
 OUT_OF_CTRL_C: dict[str, Any] = {

@@ -5,8 +5,7 @@ from typing import Any, Self, Unpack
 
 import numpy as np
 
-from runtime.errors import Cancel, InputError, SettingError
-from runtime.paint.choices import Progress
+from runtime.errors import Cancel, InputError, Progress, SettingError
 from sdk.loaded_model import LoadedModel, PendingFrame
 from sdk.masks.people import PersonFinder
 from sdk.settings import Overrides

@@ -11,9 +11,9 @@ from runtime.backends.base import Backend
 from runtime.backends.choice import open_backend
 from runtime.engine import Engine
 from runtime.engine.shipped import load_engine
-from runtime.errors import Cancel, StyleError
+from runtime.errors import Cancel, Progress, StyleError
 from runtime.files import StrPath
-from runtime.paint.choices import Preview, Progress
+from runtime.paint.choices import Preview
 from runtime.paint.recipe import Layout
 from runtime.paint.rehearsal import graphs_of
 from runtime.paint.sizes import Stroke, painting_size
@@ -87,8 +87,8 @@ class Stylizer:
         self._files = {"engine": [path for path in [Path(engine.name).absolute()] if os.path.isfile(path)]}  # noqa: PTH113
         style = baked_style(engine) if style is None else style
         controls: dict[str, Any] = {"strength": strength, "stroke": stroke, "keep_color": keep_color, "alpha": alpha}
-        controls |= {"boldness": boldness, "mask": mask, "mask_model": mask_model}
-        self._change(controls | {"texture": texture} | ({} if style is None else {"style": style}))
+        controls |= {"texture": texture, "boldness": boldness, "mask": mask, "mask_model": mask_model}
+        self._change(controls | ({} if style is None else {"style": style}))
 
     def run(
         self,
@@ -114,9 +114,7 @@ class Stylizer:
 
     def checked(self, **settings: Unpack[Overrides]) -> dict[str, Any]:
         """These settings with their files read, for many calls to share. What a call would refuse is refused now."""
-        changes = self._model.overrides(settings)
-        if (changed := replace(self._model.settings, **changes)).style is not None:
-            self._model.prepare(changed)
+        self._model.prepare(changes := self._model.overrides(settings))
         return changes
 
     def set_style(self, style: "StyleLike | None") -> None:
@@ -205,9 +203,7 @@ class Stylizer:
 
     def _change(self, given: dict[str, Any]) -> None:
         model = self._model
-        changes = model.checked(given)
-        if (changed := replace(model.settings, **changes)).style is not None:
-            model.prepare(changed)  # so that a style which does not suit the engine is refused now
+        model.prepare(changes := model.checked(given))  # so that a style which does not suit the engine is refused now
         with model.lock:
             model.settings = replace(model.settings, **changes)
             self._files |= {name: files_behind(given[name], changes[name]) for name in given}

@@ -13,9 +13,17 @@ import numpy as np
 from PIL import Image
 
 from runtime.engine.shipped import load_engine
-from runtime.errors import Cancel, ImpastoError, InputError, SettingError, StyleError, needs_extra, stop_if_cancelled
-from runtime.files import StrPath, atomic_output, check_output, scratch_folder
-from runtime.paint.choices import Progress
+from runtime.errors import (
+    Cancel,
+    ImpastoError,
+    InputError,
+    Progress,
+    SettingError,
+    StyleError,
+    needs_extra,
+    stop_if_cancelled,
+)
+from runtime.files import StrPath, check_output, scratch_folder
 from runtime.pictures.pixels import Picture, to_pil
 from runtime.pictures.reading import NotAPictureError, picture_from_pil, read_picture
 from runtime.styles import Source, StyleEncoder, StyleLike, bake
@@ -23,6 +31,7 @@ from runtime.styles.encoder import at_ground_scale
 from runtime.styles.reading import files_of, resolve
 from sdk import TUNING_MINUTES
 from sdk.landscape import draw_landscape
+from sdk.media.picture_writer import write_picture
 from sdk.stylizer import Stylizer
 
 VIDEO_FRAMES, FRAME_SIDE = 200, 768
@@ -109,8 +118,7 @@ def _preview_photo(photos: list[Any]) -> np.ndarray:
 
 
 def _write_preview(path: Path, before: np.ndarray, after: np.ndarray) -> None:
-    with atomic_output(path) as partial:
-        to_pil(Picture(np.hstack([before, after]))).save(partial, "JPEG", quality=92)
+    write_picture(path, Picture(np.hstack([before, after])))
 
 
 def preview_path(output: StrPath) -> Path:

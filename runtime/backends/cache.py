@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from runtime.errors import OutputError, notice
-from runtime.files import atomic_output, cache_folder
+from runtime.files import atomic_output, cache_folder, remove_partials
 
 FORMAT_VERSION = 1
 _CHECKSUM_BYTES = 32
@@ -47,6 +47,5 @@ def locked(path: Path) -> Iterator[None]:
         with suppress(OSError):  # a read-only cache is still worth reading
             path.parent.mkdir(parents=True, exist_ok=True)
             stack.enter_context(FileLock(path.with_suffix(".lock")))
-            for abandoned in path.parent.glob(f".{path.name}.*.part"):
-                abandoned.unlink()
+            remove_partials([path])
         yield

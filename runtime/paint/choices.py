@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-from runtime.errors import Cancel, SettingError
+from runtime.errors import Cancel, Progress, SettingError
 from runtime.paint.sizes import Stroke
 from runtime.styles.encoder import Layer
 from runtime.styles.masks import Masks
 
-Progress = Callable[[float, int], object]  # done, total
 Preview = Callable[[Any], object]  # gets a BGR array
 
 

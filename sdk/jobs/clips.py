@@ -7,7 +7,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from runtime.errors import Cancel
+from runtime.errors import Cancel, Progress
 from runtime.files import StrPath
 from sdk.jobs.options import FileOptions
 from sdk.jobs.script import open_script, tell_of_unused_cues
@@ -19,7 +19,6 @@ from sdk.media.clips import Clip, ClipWriter, Retimed, TimedPicture
 from sdk.media.picture_writer import PICTURE_FORMATS, Output
 from sdk.media.sequences import SequenceReader
 from sdk.media.video_formats import is_y4m
-from sdk.shield import Progress
 from sdk.stylizer import Stylizer
 
 
@@ -61,12 +60,13 @@ def paint_clip(
     sequence = writer if isinstance(writer, SequenceWriter) else None
     first = sequence.first if sequence else 0
     if sequence and sequence.is_finished:
-        return progress(clip.frame_count, clip.frame_count)
+        progress(clip.frame_count, clip.frame_count)
+        return
 
     def cued_frames() -> Generator[tuple[TimedPicture, dict[str, Any]]]:
-        can_skip = isinstance(clip, SequenceReader)
-        with closing(clip.frames(first) if can_skip else clip.frames()) as frames:  # type: ignore[call-arg]
-            for frame in islice(frames, 0 if can_skip else first, None):
+        frames, unwanted = (clip.frames(first), 0) if isinstance(clip, SequenceReader) else (clip.frames(), first)
+        with closing(frames):
+            for frame in islice(frames, unwanted, None):
                 yield frame, script.settings_for(frame)
 
     def finish(done: int, frame: TimedPicture, pending: PendingFrame) -> None:
@@ -92,4 +92,4 @@ def paint_clip(
             last = index + 1, frame, pending
         if last:
             finish(*last)
-    return tell_of_unused_cues(script, options)
+    tell_of_unused_cues(script, options)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Unpack
 
-from runtime.errors import Cancel, OutputError, SettingError, memory_errors, notice, stop_if_cancelled
+from runtime.errors import Cancel, OutputError, Progress, SettingError, memory_errors, notice, stop_if_cancelled
 from runtime.files import StrPath, atomic_output, check_output, checked_path
 from runtime.paint.choices import Preview
 from sdk.jobs.clips import at_output_rate, open_writer, paint_clip
@@ -22,7 +22,7 @@ from sdk.media.picture_writer import PICTURE_FORMATS, Output, write_picture
 from sdk.media.pipes import check_output_pipe, is_pipe, piped_input, piped_output
 from sdk.media.sequences import FramePattern, files_named, frame_pattern, named_source
 from sdk.settings import Overrides
-from sdk.shield import Progress, shielded
+from sdk.shield import shielded
 from sdk.stylizer import Stylizer
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from runtime.errors import Cancel, Cancelled, InputError, OutputError, notice
+from runtime.errors import Cancel, Cancelled, InputError, OutputError, Progress, notice
 from runtime.files import StrPath, checked_path, partial_path, temporary
 from runtime.pictures.reading import has_more_frames, open_picture
 from sdk.jobs.cluster import is_connected, paint_on_cluster
@@ -19,7 +19,7 @@ from sdk.jobs.options import Cues, Rate, file_options
 from sdk.jobs.tasks import MEDIA_SUFFIXES, Task, is_video, list_folder, paint_task
 from sdk.media.fitting import Box
 from sdk.media.sequences import likely_sequences
-from sdk.shield import Progress, shielded
+from sdk.shield import shielded
 from sdk.stylizer import Stylizer
 
 # Pictures up to this size are painted several at a time, so that one's decoding overlaps another's painting.

@@ -7,7 +7,7 @@ from typing import Unpack
 
 import numpy as np
 
-from runtime.errors import Cancel, SettingError, memory_errors
+from runtime.errors import Cancel, Progress, SettingError, memory_errors
 from runtime.files import StrPath
 from runtime.pictures.pixels import Picture
 from runtime.pictures.reading import read_picture
@@ -18,7 +18,7 @@ from sdk.media.fitting import fitted
 from sdk.media.opening import Source, first_frame, open_clip
 from sdk.media.sequences import USUAL_RATE, named_source
 from sdk.settings import Overrides
-from sdk.shield import Progress, shielded
+from sdk.shield import shielded
 from sdk.stylizer import Stylizer
 
 

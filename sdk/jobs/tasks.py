@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar
 
-from runtime.errors import Cancel, Cancelled, DeviceError, ImpastoError, InputError, SettingError
+from runtime.errors import Cancel, Cancelled, DeviceError, ImpastoError, InputError, Progress, SettingError
 from runtime.files import writing_to
 from runtime.pictures.reading import CAMERA_RAW_SUFFIXES, check_input
 from sdk.jobs.files import paint_file
@@ -16,7 +16,6 @@ from sdk.jobs.options import FileOptions
 from sdk.media import containers
 from sdk.media.picture_writer import PICTURE_FORMATS
 from sdk.media.video_formats import VIDEO_FORMATS
-from sdk.shield import Progress
 from sdk.stylizer import Stylizer
 
 # These are as often sound, or something else altogether, and count only if they hold a picture.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from runtime.errors import Cancel, Cancelled, SettingError, StyleError, memory_errors, stop_if_cancelled
+from runtime.errors import Cancel, Cancelled, Progress, SettingError, StyleError, memory_errors, stop_if_cancelled
 from runtime.files import StrPath, check_output
 from runtime.pictures.arrays import Size
 from sdk.jobs.files import gpu_index
@@ -18,7 +18,7 @@ from sdk.media.fitting import checked_box
 from sdk.media.video_formats import video_format
 from sdk.media.virtual_camera import virtual_camera
 from sdk.media.window import PreviewWindow
-from sdk.shield import Progress, shielded
+from sdk.shield import shielded
 from sdk.stream import Stream
 from sdk.style_lists import listed_styles
 from sdk.stylizer import Stylizer

@@ -79,6 +79,12 @@ def blur(planes: Tensor, side: int) -> Tensor:
     return planes.op("AveragePool", kernel_shape=(side, side), pads=(side // 2,) * 4)
 
 
+def neighbours(planes: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """Each value's, before it and after it. At an edge, it stands in for the one that is missing."""
+    padded = planes.op("Pad", [int(side % 4 == axis) for side in range(8)], mode="edge")
+    return padded.slice(axis, 0, -2), padded.slice(axis, 2, padded.length(axis))
+
+
 def stretch(planes: Tensor, like: Tensor, mode: str = "linear") -> Tensor:
     """Resize to the height and width of `like`."""
     sizes = planes.builder.shape(1, planes.length(1), like.length(2), like.length(3))

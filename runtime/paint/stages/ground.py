@@ -19,6 +19,7 @@ from runtime.paint.stages.builder import (
     brightness_of,
     grow,
     halve,
+    neighbours,
     trust,
 )
 from runtime.styles.ground import RUN, SIDE
@@ -83,7 +84,7 @@ def move_ground(axes: Axes) -> Graph:
     sources = (top * offsets.length(3).cast(np.float32) + left).cast(np.int32).reshape(-1)
     moved = offsets.reshape(2, -1).op("Gather", sources, axis=1).shaped_like(offsets) + steps
 
-    torn = [_apart(moved, before) * _apart(moved, after) for before, after in (_neighbours(moved, n) for n in (2, 3))]
+    torn = [_apart(moved, before) * _apart(moved, after) for before, after in (neighbours(moved, n) for n in (2, 3))]
     kept = followed.above(0.05) * (1.0 - torn[0].op("Max", torn[1]))
     main = graph.floats("main", 1, 2, 1, 1) + graph.floats("pan", 1, 2, 1, 1)
     kept = kept * blur(abs(moved - main).sum(1).above(0.5), 7).above(0.45)  # islands and strips wear away
@@ -97,11 +98,6 @@ def move_ground(axes: Axes) -> Graph:
 
 def _wrapped(places: Tensor) -> Tensor:
     return places - ((places + 0.5) / float(SIDE)).op("Floor") * float(SIDE)
-
-
-def _neighbours(planes: Tensor, axis: int) -> tuple[Tensor, Tensor]:
-    padded = planes.op("Pad", [int(side % 4 == axis) for side in range(8)], mode="edge")
-    return padded.slice(axis, 0, -2), padded.slice(axis, 2, padded.length(axis))
 
 
 def _apart(first: Tensor, second: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from runtime.graph_builder import Tensor
-from runtime.paint.stages.builder import END, blur, halve, stretch
+from runtime.paint.stages.builder import END, blur, halve, neighbours, stretch
 
 _ROUNDS = (1, 1, 2, 2, 1)  # at each level of the pyramid, the finest first
 _WINDOW = 7
@@ -14,12 +14,8 @@ _STIFFNESS = 2.0  # a squared slope: where the picture is flatter than this, the
 
 def slopes(plane: Tensor) -> tuple[Tensor, Tensor]:
     """Across and down."""
-
-    def along(axis: int) -> Tensor:
-        padded = plane.op("Pad", [int(side % 4 == axis) for side in range(8)], mode="edge")
-        return (padded.slice(axis, 2, padded.length(axis)) - padded.slice(axis, 0, -2)) * 0.5
-
-    return along(3), along(2)
+    (left, right), (above, below) = neighbours(plane, 3), neighbours(plane, 2)
+    return (right - left) * 0.5, (below - above) * 0.5
 
 
 class Grid:
