@@ -16,10 +16,10 @@ from PIL import Image
 
 import sdk
 from runtime.pictures.pixels import Picture
-from sdk.jobs.files import gpu_index
 from sdk.media.clips import Span, TimedPicture
 from sdk.media.video_reader import VideoReader
 from sdk.media.video_writer import write_video
+from sdk.stylizer import gpu_index
 
 T = TypeVar("T")
 

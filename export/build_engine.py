@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import msgspec
 
-from runtime.command import plain_errors
-from runtime.engine import Engine, parse_size
+from runtime.command import parse_size, plain_errors
+from runtime.engine import Engine
 from runtime.engine.manifest import Precision
 from runtime.engine.shipped import STUDIO, is_engine, load_engine
 from runtime.errors import SettingError, needs_extra, notice

@@ -1,4 +1,4 @@
-"""How every command reports and ends. Only commands import this: library calls never touch signals.
+"""How every command reads a size, reports and ends. Only commands import this: library calls never touch signals.
 
 Results go to standard output; progress, notices and errors go to standard error.
 
@@ -8,6 +8,7 @@ loads, or be swallowed by a library. It cancels the work that can be cancelled, 
 
 import logging
 import os
+import re
 import signal
 import sys
 import threading
@@ -17,7 +18,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NoReturn
 
-from runtime.errors import Cancelled, ImpastoError, ImpastoWarning, memory_errors
+from runtime.errors import Cancelled, ImpastoError, ImpastoWarning, SettingError, memory_errors
 from runtime.files import remove_unfinished
 
 # A repeat within this time would only break the tidying up. A later one means that the program is stuck.
@@ -82,6 +83,14 @@ def take_signals() -> dict[int, Any]:
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]
     untouched = (signal.SIG_DFL, signal.default_int_handler)
     return {number: signal.signal(number, on_signal) for number in numbers if signal.getsignal(number) in untouched}
+
+
+def parse_size(text: str, longest: int = 9999) -> tuple[int, int]:
+    """Width and height, from text such as 1280x720."""
+    match = re.fullmatch(r"([1-9]\d{0,8})x([1-9]\d{0,8})", text.strip().lower())
+    if not match or max(map(int, match.groups())) > longest:
+        raise SettingError(f"A size is written as 1280x720, with sides from 1 to {longest}, not {text!r}.")
+    return int(match[1]), int(match[2])
 
 
 def _end_now() -> NoReturn:

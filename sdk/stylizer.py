@@ -207,3 +207,9 @@ class Stylizer:
         with model.lock:
             model.settings = replace(model.settings, **changes)
             self._files |= {name: files_behind(given[name], changes[name]) for name in given}
+
+
+def gpu_index(stylizer: Stylizer) -> int | None:
+    """The card that paints, whose video engines may as well decode and encode."""
+    kind, _, index = stylizer.device.partition(":")
+    return int(index or 0) if kind == "cuda" else None

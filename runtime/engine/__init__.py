@@ -8,8 +8,8 @@ from pathlib import Path
 import msgspec
 
 from runtime.engine.archive import read_archive, write_archive
-from runtime.engine.manifest import FORMAT_VERSION, Manifest, WidthHeight, impossible_values
-from runtime.errors import EngineError, SettingError
+from runtime.engine.manifest import FORMAT_VERSION, Manifest, impossible_values
+from runtime.errors import EngineError
 from runtime.files import StrPath
 from runtime.vgg_layers import VGG
 
@@ -60,11 +60,3 @@ class Engine:
     def graph(self, name: str) -> bytes:
         """A self-contained ONNX model, computing in fp32."""
         return self.members[f"{name}.onnx"] + self.members.get(SHARED_WEIGHTS, b"")
-
-
-def parse_size(text: str, longest: int = 9999) -> WidthHeight:
-    """Width and height, from text such as 1280x720."""
-    match = re.fullmatch(r"([1-9]\d{0,8})x([1-9]\d{0,8})", text.strip().lower())
-    if not match or max(map(int, match.groups())) > longest:
-        raise SettingError(f"A size is written as 1280x720, with sides from 1 to {longest}, not {text!r}.")
-    return int(match[1]), int(match[2])

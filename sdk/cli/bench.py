@@ -28,8 +28,8 @@ def bench(
 
     from runtime.backends.cuda.driver import find_gpu
     from runtime.pictures.probe import probe_picture
-    from sdk.jobs.files import gpu_index
     from sdk.speed import Paint, PaintAll, measure, moving_frames
+    from sdk.stylizer import gpu_index
 
     sizes = [frame_size(text) for text in size or ["1280x720"]]
     if max(map(max, sizes)) > MAX_SIDE:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from runtime.command import parse_size
 from runtime.errors import SettingError, StyleError
 
 if TYPE_CHECKING:
@@ -93,8 +94,6 @@ def number_or_native(text: str, option: str) -> Any:
 
 
 def frame_size(text: str, longest: int = 9999, option: str = "--size") -> tuple[int, int]:
-    from runtime.engine import parse_size
-
     try:
         return parse_size(text, longest)
     except SettingError as error:

@@ -23,7 +23,7 @@ from sdk.media.pipes import check_output_pipe, is_pipe, piped_input, piped_outpu
 from sdk.media.sequences import FramePattern, files_named, frame_pattern, named_source
 from sdk.settings import Overrides
 from sdk.shield import shielded
-from sdk.stylizer import Stylizer
+from sdk.stylizer import Stylizer, gpu_index
 
 
 def stylize_file(
@@ -133,12 +133,6 @@ def paint_file(
         picture = paint_still(stylizer, frame, read, options, progress, cancel)
         del frame  # to make room for the encoder
         return write_picture(name, picture, quality=options.quality, output=unless_cancelled)
-
-
-def gpu_index(stylizer: Stylizer) -> int | None:
-    """The card that paints, whose video engines may as well decode and encode."""
-    kind, _, index = stylizer.device.partition(":")
-    return int(index or 0) if kind == "cuda" else None
 
 
 def _animated_suffixes(clip: Clip) -> list[str]:

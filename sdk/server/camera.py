@@ -8,8 +8,8 @@ from runtime.pictures.pixels import Picture, on_white
 from runtime.pictures.reading import read_picture
 from sdk.media.picture_writer import picture_bytes
 from sdk.stylizer import Stylizer
-from sdk.webcam.app import painted_at
 from sdk.webcam.governor import Governor
+from sdk.webcam.scaling import painted_at
 
 _QUALITY = 88
 

@@ -30,7 +30,7 @@ from sdk.server.limits import NotReadyError
 from sdk.server.pictures import A_PICTURE, PREVIEW_QUALITY, media_type
 from sdk.server.storage import Kept, Shelf, name_of
 from sdk.server.styles import Styles
-from sdk.server.uploads import Upload, checked_box, examine
+from sdk.server.uploads import Upload, box_within_limit, examine
 
 _PATIENCE, _LONGEST_PAUSE = 3, 2.0  # a job gives way for this many times as long as it has worked, up to these seconds
 
@@ -103,7 +103,7 @@ class Jobs:
                 raise SettingError("Only studio has a boldness. Leave it out, or add engine=studio.")
             usual = (own_suffix(job.source) or ".png") if is_picture else ".mp4"
             job.suffix = f".{form.format}" if form.format else usual
-            box = checked_box(form.size, facts.width, facts.height)
+            box = box_within_limit(form.size, facts.width, facts.height)
             options = form.model_dump(include={"quality", "metadata", "codec", "fps", "start", "duration"})
             options["size"] = box and (box.width, box.height)
             options |= file_options(self._easel.quick, **options, settings=self._styles.settings(form)).settings

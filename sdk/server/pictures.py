@@ -18,7 +18,7 @@ from sdk.server.easel import Easel
 from sdk.server.fields import PaintForm, ViewQuery
 from sdk.server.storage import Shelf, name_of
 from sdk.server.styles import Styles
-from sdk.server.uploads import Facts, Frames, Upload, checked_box, examine, preview_box
+from sdk.server.uploads import Facts, Frames, Upload, box_within_limit, examine, preview_box
 
 PREVIEW_QUALITY = 90
 A_PICTURE: dict[str, Any] = {
@@ -60,7 +60,7 @@ def picture_routes(easel: Easel, styles: Styles, uploads: Shelf[Upload], frames:
                 picture = read_picture(file)
             except NotAPictureError as error:
                 raise InputError(f"{error} For a video, use POST /jobs.") from None
-            picture = fitted(picture, checked_box(form.size, *picture.bgr.shape[1::-1]))
+            picture = fitted(picture, box_within_limit(form.size, *picture.bgr.shape[1::-1]))
             return painted(picture, form, f".{form.format}" if form.format else own_suffix(data) or ".png", cancel)
 
         return await with_notices(request, work)
@@ -87,7 +87,7 @@ def picture_routes(easel: Easel, styles: Styles, uploads: Shelf[Upload], frames:
         upload = uploads.get(id)
 
         def work(cancel: Cancel) -> Response:
-            box = checked_box(query.size, upload.facts.width, upload.facts.height)
+            box = box_within_limit(query.size, upload.facts.width, upload.facts.height)
             if query.preview:
                 picture = frames.preview(upload, query.start, box or preview_box(upload.facts, query.stroke), cancel)
             else:

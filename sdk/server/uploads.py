@@ -60,7 +60,7 @@ def examine(kept: Kept, cancel: Cancel) -> tuple[Facts, Picture | None]:
     return facts, picture
 
 
-def checked_box(size: str | None, width: int, height: int) -> Box | None:
+def box_within_limit(size: str | None, width: int, height: int) -> Box | None:
     """The box for a picture of this size, unless the result would be too large."""
     if size is None:
         return None

@@ -12,20 +12,19 @@ import numpy as np
 from runtime.errors import Cancel, Cancelled, Progress, SettingError, StyleError, memory_errors, stop_if_cancelled
 from runtime.files import StrPath, check_output
 from runtime.pictures.arrays import Size
-from sdk.jobs.files import gpu_index
 from sdk.media.camera import Camera, Shot, import_opencv
 from sdk.media.fitting import checked_box
 from sdk.media.video_formats import video_format
 from sdk.media.virtual_camera import virtual_camera
 from sdk.media.window import PreviewWindow
 from sdk.shield import shielded
-from sdk.stream import Stream
 from sdk.style_lists import listed_styles
-from sdk.stylizer import Stylizer
+from sdk.stylizer import Stylizer, gpu_index
 from sdk.webcam.governor import Governor
 from sdk.webcam.keys import KeyActions
 from sdk.webcam.meter import Meter
 from sdk.webcam.recorder import Recorder
+from sdk.webcam.scaling import painted_at, quickly_resized
 
 WINDOW_TITLE = "Impasto"
 NO_STUDIO = (
@@ -104,7 +103,7 @@ def run_webcam(
                         full_size, stylizer.stroke, source.rate, least_pixels, stylizer.backend == "openvino"
                     )
                 shot = Shot(import_opencv().flip(shot.bgr, 1), shot.taken) if mirror else shot
-                painted = painted_at(stream, _resized(shot.bgr, full_size), governor.frame_size)
+                painted = painted_at(stream, quickly_resized(shot.bgr, full_size), governor.frame_size)
                 if screen:
                     _show(screen, shot, painted, keys, _headline(meter, governor, stylizer))
                 else:
@@ -144,17 +143,6 @@ def _warm_up(stylizer: Stylizer, size: tuple[int, int]) -> None:
         stream.reset()  # or it would tell that nobody was in the picture
 
 
-def painted_at(stream: Stream, bgr: np.ndarray, size: Size, **settings: Any) -> np.ndarray:
-    """Painted at `size`. What a mask leaves unpainted keeps the camera's full detail."""
-    pending, full_size = stream.start(_resized(bgr, size), **settings), bgr.shape[:2]
-    painted = _resized(pending.result(), full_size)
-    if size != full_size and pending.masks.leave_gaps:
-        cv2 = import_opencv()
-        unpainted = cv2.resize(pending.masks.coverage(size)[0], full_size[::-1]) == 0
-        cv2.copyTo(bgr, unpainted.view(np.uint8), painted)
-    return painted
-
-
 def _headline(meter: Meter, governor: Governor, stylizer: Stylizer) -> str:
     fps, latency = meter.read(seconds=1)
     height, width = governor.painting_size
@@ -166,16 +154,6 @@ def _headline(meter: Meter, governor: Governor, stylizer: Stylizer) -> str:
 def _show(screen: PreviewWindow, shot: Shot, painted: np.ndarray, keys: KeyActions, headline: str) -> None:
     if keys.comparing:
         middle = painted.shape[1] // 2
-        painted = np.hstack([_resized(shot.bgr, painted.shape[:2])[:, :middle], painted[:, middle:]])
+        painted = np.hstack([quickly_resized(shot.bgr, painted.shape[:2])[:, :middle], painted[:, middle:]])
     top, bottom = ([], []) if keys.text_hidden else ([headline, keys.status()], [keys.footer()])
     screen.show(painted, top, bottom, shot.taken)
-
-
-def _resized(bgr: np.ndarray, size: Size) -> np.ndarray:
-    if bgr.shape[:2] == size:
-        return bgr
-    cv2 = import_opencv()
-    # Bilinear sampling skips pixels beyond a factor of two, and halving is much quicker than area averaging.
-    while bgr.shape[0] > 2 * size[0] and bgr.shape[1] > 2 * size[1]:
-        bgr = cv2.resize(bgr, (bgr.shape[1] // 2, bgr.shape[0] // 2))
-    return cv2.resize(bgr, size[::-1], interpolation=cv2.INTER_CUBIC if bgr.shape[0] < size[0] else cv2.INTER_LINEAR)

@@ -4,9 +4,9 @@ from PIL import Image
 
 import sdk
 from sdk.style_lists import listed_styles
-from sdk.webcam import app
 from sdk.webcam.keys import KeyActions
 from sdk.webcam.recorder import Recorder
+from sdk.webcam.scaling import painted_at
 from tests.media_files import STYLE, card, corner_error, read_video, write_card, write_clip
 from tests.segmenters import portrait, write_toy_segmenter
 from tests.toy_engine import toy_engine
@@ -46,7 +46,7 @@ def test_keys_change_the_stroke_and_what_is_painted(stylizer, tmp_path):
 
 def test_the_unpainted_part_keeps_full_detail_when_the_resolution_drops(stylizer):
     frame = portrait(640, 480)[0] + np.random.default_rng(0).integers(0, 9, (480, 640, 3), np.uint8)
-    painted = app.painted_at(stylizer.stream(mask="background"), frame, (120, 160))
+    painted = painted_at(stylizer.stream(mask="background"), frame, (120, 160))
     np.testing.assert_array_equal(painted[160:320, 240:400], frame[160:320, 240:400])
     assert np.abs(painted[:60].astype(int) - frame[:60]).mean() > 10
 
