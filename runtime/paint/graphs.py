@@ -15,15 +15,8 @@ STAGES: Mapping[str, Callable[[Axes], Graph]] = {
     for stage in (
         *(resizing.shrink, survey.survey, edits.fill_bars, steady.track_motion, steady.track_over_ground),
         *(ground.move_ground, ground.lay_ground, ground.shade, steady.blend_history, controls.composite),
-        *(
-            edits.fade,
-            controls.keep_color,
-            resizing.match_detail,
-            resizing.enlarge,
-            resizing.find_edges,
-            resizing.enlarge_crisply,
-        ),
-        *(controls.weaken, edits.restore_bars),
+        *(edits.fade, controls.keep_color, resizing.match_detail, resizing.enlarge, resizing.find_edges),
+        *(resizing.enlarge_crisply, controls.weaken, edits.restore_bars),
     )
 }
 

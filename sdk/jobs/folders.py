@@ -30,9 +30,7 @@ _SMALL_PICTURE_PIXELS = 4_000_000
 class FolderReport:
     painted: list[Path] = field(default_factory=list)  # outputs written now
     up_to_date: list[Path] = field(default_factory=list)  # outputs that an earlier run made in the same way
-    ignored: list[Path] = field(
-        default_factory=list
-    )  # inputs that are neither pictures nor videos, or that a job wrote
+    ignored: list[Path] = field(default_factory=list)  # inputs that are no picture or video, or that a job wrote
     failed: dict[Path, str] = field(default_factory=dict)  # inputs, each with the reason
     left_alone: list[Path] = field(default_factory=list)  # files under an output's name that no job wrote
 

@@ -169,9 +169,8 @@ def _turns(frame: av.VideoFrame) -> Filters:
     matrix = frame.side_data.get("DISPLAYMATRIX")
     if matrix is None:
         return []
-    (a, b, _), (c, d, _), _ = (
-        np.frombuffer(bytes(matrix), np.int32).reshape(3, 3).tolist()
-    )  # x' = ax + cy, y' = bx + dy
+    # x' = ax + cy, y' = bx + dy
+    (a, b, _), (c, d, _), _ = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3).tolist()
     turned = abs(b) > abs(a)
     across, down = (c, b) if turned else (a, d)
     wanted = {("transpose", "cclock_flip"): turned, ("hflip", None): across < 0, ("vflip", None): down < 0}

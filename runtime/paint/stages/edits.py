@@ -26,9 +26,8 @@ def fill_bars(axes: Axes) -> Graph:
         period = (last - first).op("Max", 1.0) * 2.0
         mirrored = first + abs(place - (place / period).op("Round") * period)
         name = PICTURE[axis]
-        graph.output(
-            f"{name}_lines", mirrored, np.float32, (name,)
-        )  # for a tile, whose mirror image may lie outside it
+        # For a tile, whose mirror image may lie outside it.
+        graph.output(f"{name}_lines", mirrored, np.float32, (name,))
         index = (mirrored - start).op("Min", frame.length(axis).cast(np.float32) - 1.0).op("Relu")
         frame = frame.op("Gather", index.cast(np.int64), axis=axis)
     return graph.result(frame.cast(np.float32))
