@@ -132,4 +132,4 @@ def test_the_engine_agrees_with_pytorch_and_builds_a_plan(name, size):
     pytest.importorskip("tensorrt_rtx")
     from export.plans import with_plans
 
-    assert with_plans(engine, target="sm86", progress=False).members["frame.plan"]
+    assert with_plans(engine, target="sm86").members["frame.plan"]
