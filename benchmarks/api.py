@@ -91,7 +91,7 @@ def outside_the_back_end(options: Namespace) -> Figures:
 def model(options: Namespace, engine: str) -> Figures:
     """A 720p frame at the native stroke, and a style picture that it has not seen."""
     painter, frame = stylizer(options, engine, stroke="native"), photo("coffee", *HD)
-    style = photo("cat", 720, 512)
-    calls = {"run": lambda: painter.run(frame), "set_style": lambda: painter.set_style(style)}
+    styles = iter([photo("cat", 720 + index, 512) for index in range(12)])  # one that is known would be in a cache
+    calls = {"run": lambda: painter.run(frame), "set_style": lambda: painter.set_style(next(styles))}
     figures = milliseconds(calls, 11 if engine == "live" else 2)
     return figures | {"set_style_in_frames": figures["set_style_ms"] / figures["run_ms"]}

@@ -22,6 +22,7 @@ from runtime.styles.reading import resolve
 from runtime.styles.storage import PRESETS, load_style
 
 Box = tuple[float, float, float, float]
+MAX_BYTES, _QUALITIES = 450_000, range(88, 40, -4)
 
 
 class Preset(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -49,7 +50,8 @@ def make_presets(
     """A preset holds a code for each engine, a ground, and a swatch from which other weights take the style.
 
     The first engine has the checkpoint's weights. Its code starts from the preset in `folder`, if that has one for
-    them, and otherwise from the painting and what the checkpoint has learned of it.
+    them, and otherwise from the painting and what the checkpoint has learned of it. That preset's other codes stay
+    as they are, so that released engines go on painting as they did.
     """
     with needs_extra("train", "Making presets"):
         from training.checkpoint import load_checkpoint, model_of
@@ -75,8 +77,9 @@ def make_presets(
                 pattern = _cut(painting, preset.ground)
                 ground = make_ground(resized(pattern, scaled(pattern.shape[:2], preset.zoom)), amount=1.0)
             earlier = load_style(target) if target.exists() else None
-            if isinstance(earlier, Source) and tuned_id in earlier.codes:
-                codes[tuned_id], ground = earlier.codes[tuned_id], earlier.ground or ground
+            if isinstance(earlier, Source):
+                ground = (tuned_id in earlier.codes and earlier.ground) or ground
+                codes |= earlier.codes
             swatch = resolve(next(swatches.glob(f"{path.stem}.*"), "")) if swatches else earlier
             if not isinstance(swatch, Source):
                 raise StyleError(f"There is no swatch for {path.stem}. Name a folder that has one, with --swatches.")
@@ -90,7 +93,12 @@ def make_presets(
                 codes[tuned_id], ground = tuner.style()
             # Rounded to fp16, they compress to half the size.
             codes = {key: {n: x.astype("f2").astype("f4") for n, x in code.items()} for key, code in codes.items()}
-            written.append(make_preset(target, swatch.picture, codes, ground))
+            # The largest part does with 8 bits, and loses a third again.
+            codes[tuned_id]["mixers"] = ((codes[tuned_id]["mixers"].view("u4") + 0x8000) & 0xFFFF0000).view("f4")
+            for quality in _QUALITIES:
+                if make_preset(target, swatch.picture, codes, ground, quality).stat().st_size < MAX_BYTES:
+                    break
+            written.append(target)
     return written
 
 

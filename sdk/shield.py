@@ -10,6 +10,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from runtime.errors import Cancel, Progress, stop_if_cancelled
@@ -21,7 +22,7 @@ OUT_OF_CTRL_C: dict[str, Any] = {
     "start_new_session": True,
     "creationflags": getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
 }
-_PATIENCE_SECONDS = 3.0  # a later Ctrl-C stops waiting for a job that is stuck
+_PATIENCE_SECONDS = 3.0  # with a job or a callback that may be stuck
 
 
 class _Stop:
@@ -41,11 +42,18 @@ def shielded(job: Callable[[Progress, Cancel], T], progress: Progress | None, ca
     heard: queue.SimpleQueue[None] = queue.SimpleQueue()
     results: list[Any] = []
     errors: list[BaseException] = []
+    unheard = 0
 
     def report(done: float, total: int) -> None:
+        nonlocal unheard
         if progress and not stop.asked:
             reports.put((done, total))
-            heard.get()
+            unheard += 1
+            # A single picture reports from inside its Stylizer's lock, for which the callback may be waiting.
+            with suppress(queue.Empty):
+                while unheard and not stop.asked:
+                    heard.get(timeout=_PATIENCE_SECONDS * (unheard == 1) if total == 1 else None)
+                    unheard -= 1
         stop_if_cancelled(stop)
 
     def run() -> None:

@@ -93,16 +93,16 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-def test_the_wheel_holds_the_models_and_is_under_25_mb(wheel):
+def test_the_wheel_holds_the_models_and_is_under_30_mb(wheel):
     names = zipfile.ZipFile(wheel).namelist()
     assert {f"runtime/engine/models/{name}.engine" for name in ("live", "aespa", "tfpac")} <= set(names)
-    assert sum(name.endswith(".style") for name in names) == 10
+    assert sum(name.endswith(".style") for name in names) == 15
     assert wheel.name.startswith(f"impasto-{sdk.__version__}-")
     assert "training/configs/live.toml" in names
     assert "runtime/engine/models/studio.graphs" in names
     page = [path.relative_to(ROOT).as_posix() for path in (ROOT / "sdk/server/page").rglob("*.*")]
     assert "sdk/server/page/index.html" in page and set(page) <= set(names)
-    assert wheel.stat().st_size < 25e6
+    assert wheel.stat().st_size < 30e6
 
 
 @pytest.mark.slow

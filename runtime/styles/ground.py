@@ -55,9 +55,9 @@ def make_ground(painting: np.ndarray, seed: int = 0, amount: float | None = None
     contrast = _cell_means(abs(np.dstack([brightness - fine, fine - medium, medium - broad])))
     if amount is None:
         calmest = np.percentile(contrast[..., :2].sum(2), 15)
-        amount = float(np.clip((calmest - _BARE) / (_COVERED - _BARE), 0, 1)) ** 0.6
+        amount = float(np.clip((calmest - _BARE) / (_COVERED - _BARE), 0, 1))
     # In a painting that does not repeat, the pieces must be small and calm, or its objects would show.
-    step, breadth, calm, close_enough = (48, 12, 1.0, 0.0) if amount >= 0.9 else (24, 8, 3.0, 0.45)
+    step, breadth, calm, close_enough = (48, 12, 1.0, 0.0) if amount >= 0.84 else (24, 8, 3.0, 0.45)
     random = np.random.default_rng(seed)
     corners = _typical_corners(contrast, _cell_means(colors), step + _OVERLAP, calm, random)
     planes = np.moveaxis(colors, 2, 0)

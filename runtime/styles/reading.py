@@ -74,7 +74,9 @@ class StyleReader:
             return style
         if not isinstance(style, Source):
             raise StyleError("A seed applies to one picture. Give it to the styles that this one is made of.")
-        return style if seed == style.seed else self._recent.get((style, seed), partial(Source, style.picture, seed))
+        ground = style.ground if style.is_swatch else None  # a preset's was made from the painting, and cannot be again
+        seeded = partial(Source, style.picture, seed, is_swatch=style.is_swatch, ground=ground)
+        return style if seed == style.seed else self._recent.get((style, seed), seeded)
 
 
 def resolve(style: StyleLike) -> Resolved:

@@ -18,12 +18,11 @@ from runtime.engine import STYLE_PREFIX, Engine
 from runtime.engine.archive import MANIFEST, Versioned, name_of, read_archive, write_archive
 from runtime.errors import StyleError
 from runtime.files import StrPath
-from runtime.styles.description import Blend, Code, Palette, Regions, Resolved, Source
+from runtime.styles.description import Blend, Code, Palette, Regions, Resolved, Source, sources_of
 from runtime.styles.ground import SIDE, Ground
 
 FORMAT_VERSION = 2  # 2 added grounds, WebP and the masks that find people
 PRESETS = Path(__file__).with_name("presets")
-_PRESET_QUALITY = 88
 _MAX_WEBP_PIXELS = 1 << 22
 _CODE_TYPE = "<f4"
 _DAMAGE = (KeyError, OSError, ValueError, RecursionError, msgspec.DecodeError, Image.DecompressionBombError)
@@ -81,14 +80,16 @@ def save_style(style: Resolved, path: StrPath, *, inputs: Iterable[StrPath] = ()
 def load_style(path: StrPath | BinaryIO) -> Resolved:
     manifest, members = read_archive(path, StyleManifest, "style", FORMAT_VERSION, StyleError)
     try:
-        return _unpack(manifest.style, members)
+        return _migrated(manifest, members)
     except _DAMAGE as error:
         raise StyleError(f"{name_of(path, 'style')} is damaged ({error}). Copy or save it again.") from error
 
 
-def make_preset(path: StrPath, swatch: np.ndarray, codes: Mapping[str, Code], ground: Ground | None = None) -> Path:
+def make_preset(
+    path: StrPath, swatch: np.ndarray, codes: Mapping[str, Code], ground: Ground | None = None, quality: int = 88
+) -> Path:
     """Save a painting's codes, by `weights_id`, without the painting. Other weights read the BGR `swatch`."""
-    return save_style(Source(swatch, codes=dict(codes), is_swatch=True, ground=ground), path, quality=_PRESET_QUALITY)
+    return save_style(Source(swatch, codes=dict(codes), is_swatch=True, ground=ground), path, quality=quality)
 
 
 def with_style(engine: Engine, style: Resolved) -> Engine:
@@ -109,7 +110,7 @@ def baked_style(engine: Engine) -> Resolved | None:
         manifest = msgspec.json.decode(members[MANIFEST], type=StyleManifest)
         if manifest.format_version > FORMAT_VERSION:
             raise StyleError(f"The style inside {engine.name} has a newer format. Upgrade Impasto.")
-        return _unpack(manifest.style, members)
+        return _migrated(manifest, members)
     except _DAMAGE as error:
         raise StyleError(f"The style inside {engine.name} is damaged ({error}). Build the engine again.") from error
 
@@ -155,6 +156,22 @@ class _Packer:
         member = f"{hashlib.sha256(data).hexdigest()[:24]}.{'webp' if quality else 'bin'}"
         self.members[member] = data
         return StoredArray(member, array.shape)
+
+
+def _migrated(manifest: StyleManifest, members: Mapping[str, bytes]) -> Resolved:
+    """A preset that was saved in format 1 gains the code and ground that the preset has for today's `live`."""
+    style = _unpack(manifest.style, members)
+    swatches = [source for source in sources_of(style) if source.is_swatch and manifest.format_version == 1]
+    for name in preset_names() if swatches else ():
+        preset = sources_of(load_style(preset_path(name)))[0]
+        for source in swatches:
+            if any(_are_equal(code, preset.codes.get(key, {})) for key, code in source.codes.items()):
+                source.codes, source.ground = preset.codes | source.codes, preset.ground
+    return style
+
+
+def _are_equal(first: Code, second: Code) -> bool:
+    return first.keys() == second.keys() and all(np.array_equal(first[name], second[name]) for name in first)
 
 
 def _unpack(stored: Stored, members: Mapping[str, bytes]) -> Resolved:

@@ -19,7 +19,7 @@ def steadiness(photo: Image.Image, paint: Callable[[Frames, bool], Frames]) -> d
     scores = {}
     for name, (step, arrays) in shots.items():
         frames = [Image.fromarray(array.round().clip(0, 255).astype(np.uint8)) for array in arrays]
-        clip, stills = (np.float32(paint(frames, as_clip)[SETTLED:]) for as_clip in (True, False))  # type: ignore[arg-type]
+        clip, stills = (np.array(paint(frames, as_clip)[SETTLED:], np.float32) for as_clip in (True, False))
         scores[f"{name}_flicker"] = _flicker(clip, step) / max(_flicker(stills, step), 1e-6)
         if step:
             scores["pan_detail"] = _detail(clip) / max(_detail(stills), 1e-6)

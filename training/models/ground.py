@@ -47,7 +47,7 @@ class GroundLayers(nn.Module):
         contrast = F.avg_pool2d((tone - box(tone, 3)).abs() + 0.5 * (across.abs() + down.abs()), 2)
         amount = amount[:, None, None, None]
         # Only a pattern that repeats throughout can lie over the photo's own detail without looking like a veil.
-        contrast = (contrast + box(contrast, 3)) / (0.8 + 1.2 * amount * amount)
+        contrast = (contrast + box(contrast, 3)) / (0.8 + 1.8 * amount * amount)
         room = ((_BUSY - contrast) / (_BUSY - _FLAT)).clamp(0, 1)
         room = room * (1 - (1 - _SKIN_ROOM) * box(_skin(F.avg_pool2d(colors, 2)), 3))  # where marks pass for dirt
         return F.interpolate(room * amount, scale_factor=2.0, mode="bilinear")

@@ -65,7 +65,7 @@ def test_a_blend_of_grounds_is_as_strong_as_its_parts():
     np.testing.assert_array_equal(blend_grounds([first, second], [3, 0]).marks, first.marks)
 
 
-@pytest.mark.parametrize("engine", [None], ids=["a model with no input for it"])
+@pytest.mark.parametrize("engine", [None, "live"], ids=["a model with no input for it", "live"])
 def test_texture_sets_how_much_a_flat_sky_gets(engine):
     painter = stylizer(mosaic(), engine)
     none, half, full = (painter.run(sky(), texture=share)[20:100].std((0, 1)).mean() for share in (0, 0.5, 1))
