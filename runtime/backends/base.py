@@ -92,7 +92,7 @@ class Backend(Protocol):
         """Start fetching the present contents; calling the result waits for an array that the caller owns."""
 
     def read_like(self, buffer: Buffer, like: Any) -> Any:
-        """The present contents as a new GPU array from the same library as `like`, with no copy to the host."""
+        """The present contents as a new GPU array of the library and shape of `like`, with no copy to the host."""
 
     def close(self) -> None:
         """Free the device's memory. Safe to call twice."""

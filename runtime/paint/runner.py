@@ -160,7 +160,7 @@ class Runner:
             if name not in self._slots:
                 backend.write(buffer, self._arrays[name])
             on_gpu = backend.read_like(buffer, pixels)
-            return lambda: on_gpu.reshape(buffer.shape[1:])
+            return lambda: on_gpu
         wait = (
             backend.read(self._slots[name].buffer) if name in self._slots else partial(np.asarray, self._arrays[name])
         )

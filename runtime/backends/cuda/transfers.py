@@ -115,7 +115,7 @@ class Transfers:
         self._exchange(view, buffer.pointer, view.pointer)
 
     def copy_like(self, buffer: DeviceBuffer, like: Any) -> Any:
-        result = empty_like(like, buffer.shape, buffer.dtype)
+        result = empty_like(like, tuple(like.shape), buffer.dtype)
         view = view_of(result, self._device.compute)
         self._exchange(view, view.pointer, buffer.pointer)
         return result

@@ -155,7 +155,7 @@ def test_gpu_arrays_stay_on_the_gpu_and_their_stream_is_respected(backend, cuda,
     inverter.run()
     result = backend.read_like(inverter.result, array)
 
-    np.testing.assert_array_equal(result.get(), 255 - noise(0))
+    np.testing.assert_array_equal(result.get(), 255 - noise(0)[0])
     assert not {"cuMemcpyDtoHAsync", "cuMemcpyHtoDAsync"} & cuda.calls.keys()
     assert any(cuda.calls[wait] for wait in HOST_WAITS) != named_stream
     assert cuda.contexts == ([] if named_stream else [7])
