@@ -76,7 +76,7 @@ def paint_clip(
 
     progress(first, clip.frame_count)
     with (
-        open_script(stylizer, options, clip.rate, cancel) as script,
+        open_script(stylizer, options, cancel) as script,
         read_ahead(cued_frames()) as frames,
         write_behind(writer.write) as write,
         stylizer.stream() as stream,

@@ -130,7 +130,7 @@ def paint_file(
         elif pattern:
             raise OutputError(f"{source} is one picture, and {pattern} names frames. Name one file to write.")
         picture_writer.picture_format(name, *frame.picture.bgr.shape[1::-1])  # before painting, as that takes time
-        picture = paint_still(stylizer, frame, read, options, progress, cancel)
+        picture = paint_still(stylizer, frame, options, progress, cancel)
         del frame  # to make room for the encoder
         return write_picture(name, picture, quality=options.quality, output=unless_cancelled)
 

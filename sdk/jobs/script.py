@@ -4,7 +4,6 @@ import math
 from bisect import bisect
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from fractions import Fraction
 from typing import Any
 
 from runtime.errors import Cancel, notice
@@ -25,7 +24,7 @@ class Script:
 
     def settings_for(self, frame: TimedPicture) -> dict[str, Any]:
         """Those that are not the Stylizer's. Frames are asked for in order."""
-        self.time = self._options.span.start + float(frame.time) + _SLACK
+        self.time = float(frame.source_time) + _SLACK
         own, style, limit = dict(self._options.settings), self._settings["style"], self._settings["mask"]
         masks = {mask: reader.at(frame) for mask, reader in self._readers.items()}
         if isinstance(limit, MovingMask):
@@ -54,12 +53,12 @@ class Script:
 
 
 @contextmanager
-def open_script(stylizer: Stylizer, options: FileOptions, rate: Fraction, cancel: Cancel | None) -> Iterator[Script]:
+def open_script(stylizer: Stylizer, options: FileOptions, cancel: Cancel | None) -> Iterator[Script]:
     settings = stylizer.settings | dict(options.settings)
     masks = masks_of(None if options.cues else settings["style"], settings["mask"])
     with ExitStack() as stack:
         readers = {
-            mask: stack.enter_context(closing(MaskReader(mask, options.span.start, rate, cancel)))
+            mask: stack.enter_context(closing(MaskReader(mask, cancel)))
             for mask in masks
             if isinstance(mask, MovingMask)
         }

@@ -40,7 +40,7 @@ def stylize_frame(
 
     def job(progress: Progress, cancel: Cancel) -> Picture:
         with memory_errors(f"to paint {source}"), opened(named := named_source(source), options, None, cancel) as clip:
-            return paint_still(stylizer, read_still(named, clip, options), clip, options, progress, cancel)
+            return paint_still(stylizer, read_still(named, clip, options), options, progress, cancel)
 
     picture = shielded(job, progress, cancel)
     return picture.bgr if picture.alpha is None else np.dstack([picture.bgr, picture.alpha])
@@ -65,12 +65,11 @@ def read_still(source: Source, clip: Clip | None, options: FileOptions) -> Timed
 def paint_still(
     stylizer: Stylizer,
     frame: TimedPicture,
-    clip: Clip | None,
     options: FileOptions,
     progress: Progress,
     cancel: Cancel | None,
 ) -> Picture:
-    with open_script(stylizer, options, clip.rate if clip else USUAL_RATE, cancel) as script:
+    with open_script(stylizer, options, cancel) as script:
         settings = script.settings_for(frame)
         bgr = stylizer.run(frame.picture.bgr, progress=progress, preview=options.preview, cancel=cancel, **settings)
     return replace(frame.picture, bgr=bgr, tags=frame.picture.tags if options.metadata else {})

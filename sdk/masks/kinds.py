@@ -3,6 +3,7 @@
 import os
 from contextlib import closing
 from dataclasses import dataclass, field
+from fractions import Fraction
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -22,6 +23,7 @@ class MovingMask:
 
     source: ClipSource = field(repr=False)
     versions: tuple[tuple[int, int], ...]  # each file's size and time
+    rate: Fraction = field(repr=False)
 
 
 AnyMask: TypeAlias = np.ndarray | str | MovingMask
@@ -41,7 +43,8 @@ def read_any_mask(given: Any) -> AnyMask:
         return _still_mask(given, f"The mask {given}")
     with closing(clip):
         source = source.absolute() if isinstance(source, FramePattern) else Path(source).absolute()
-        return MovingMask(source, tuple((s.st_size, s.st_mtime_ns) for s in map(os.stat, files_named(source))))
+        versions = tuple((s.st_size, s.st_mtime_ns) for s in map(os.stat, files_named(source)))
+        return MovingMask(source, versions, clip.rate)
 
 
 def _still_mask(given: Any, name: str) -> np.ndarray:

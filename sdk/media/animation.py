@@ -41,7 +41,7 @@ class AnimationReader:
             first = self._picture()
             (self.height, self.width), self.transparent = first.bgr.shape[:2], first.alpha is not None
             with open_picture(path) as scout:
-                delays = [delay for _, delay in self._seek_through_span(scout)]
+                delays = [delay for *_, delay in self._seek_through_span(scout)]
             if not delays:
                 raise InputError(f"{path} ends before {span.start:g} s. Choose an earlier start.")
             self._open = stack.pop_all()
@@ -53,9 +53,9 @@ class AnimationReader:
 
     def frames(self) -> Generator[TimedPicture]:
         origin = None
-        for time, delay in self._seek_through_span(self._image):
+        for index, time, delay in self._seek_through_span(self._image):
             origin = time if origin is None else origin
-            yield TimedPicture(self._picture(), time - origin, delay)
+            yield TimedPicture(self._picture(), time - origin, delay, time, index)
 
     def close(self) -> None:
         self._open.close()
@@ -63,8 +63,8 @@ class AnimationReader:
     def _picture(self) -> Picture:
         return fitted(picture_from_pil(self._image, self._path), self._box)
 
-    def _seek_through_span(self, image: Image.Image) -> Iterator[tuple[Fraction, Fraction]]:
-        """Move `image` to each frame of the span, and give the frame's time and delay."""
+    def _seek_through_span(self, image: Image.Image) -> Iterator[tuple[int, Fraction, Fraction]]:
+        """Move `image` to each frame of the span, and give the frame's index, time and delay."""
         time = Fraction(0)
         for index in self._indices:
             if float(time) >= self._span.end:
@@ -74,7 +74,7 @@ class AnimationReader:
                 image.load()  # WebP and AVIF tell a frame's delay only now
             delay = _delay(image)
             if float(time + delay) > self._span.start:
-                yield time, delay
+                yield index - self._indices.start, time, delay
             time += delay
 
 

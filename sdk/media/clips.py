@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Protocol
 
@@ -18,6 +18,9 @@ class TimedPicture:
     picture: Picture
     time: Fraction  # seconds from the start of the output
     duration: Fraction
+    # Its place in the whole source, whatever the span and the output's rate.
+    source_time: Fraction = Fraction(0)
+    source_index: int = 0
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,8 @@ class Retimed:
         with closing(self._clip.frames()) as frames:
             for frame in frames:
                 while not count or count / self.rate + leeway < frame.time + frame.duration:
-                    yield TimedPicture(frame.picture, count / self.rate, 1 / self.rate)
+                    time, origin = count / self.rate, frame.source_time - frame.time
+                    yield replace(frame, time=time, duration=1 / self.rate, source_time=origin + time)
                     count += 1
 
 

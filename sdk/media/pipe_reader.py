@@ -1,6 +1,7 @@
 """Reading YUV4MPEG video from a pipe, as it comes."""
 
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from fractions import Fraction
 from itertools import chain, islice
 
@@ -33,7 +34,7 @@ class PipeReader:
         self.rate = 1 / containers.exact(stream.time_base)
         self._aspect = containers.exact(stream.sample_aspect_ratio) or Fraction(1)
         wanted = span.frames_at(self.rate)
-        frames = islice(self._decode(), wanted.start, wanted.stop)
+        frames, self._before = islice(self._decode(), wanted.start, wanted.stop), wanted.start
         self._decoded = (DecodedFrame(f, n / self.rate, 1 / self.rate, self._aspect) for n, f in enumerate(frames))
         if not (first := next(self._decoded, None)):
             when = f"{span.start:g} s" if span.start else "its first frame"
@@ -43,6 +44,10 @@ class PipeReader:
         self.transparent = self._converter.transparent
 
     def frames(self) -> Generator[TimedPicture]:
+        for index, frame in enumerate(self._converted(), self._before):
+            yield replace(frame, source_time=index / self.rate, source_index=index)
+
+    def _converted(self) -> Iterator[TimedPicture]:
         for decoded in chain([self._first], self._decoded):
             yield from self._converter.convert(decoded)
         yield from self._converter.flush()

@@ -89,7 +89,7 @@ class SequenceReader:
         self.pattern, self.rate, self._box = pattern, rate, box
         numbers = _unbroken_numbers(pattern)
         wanted = span.frames_at(rate)
-        self.numbers = numbers[wanted.start : wanted.stop]
+        self.numbers, self._before = numbers[wanted.start : wanted.stop], wanted.start
         if not self.numbers:
             raise InputError(f"{pattern} ends before {span.start:g} s. Choose an earlier start, or check --fps.")
         self.frame_count = len(self.numbers)
@@ -108,7 +108,8 @@ class SequenceReader:
         for index in range(skipped, self.frame_count):
             picture = read_picture(path := self.pattern.path(self.numbers[index]))
             self._check_size(path, picture.bgr.shape[1::-1])
-            yield TimedPicture(fitted(picture, self._box), index / self.rate, 1 / self.rate)
+            place = self._before + index
+            yield TimedPicture(fitted(picture, self._box), index / self.rate, 1 / self.rate, place / self.rate, place)
 
     def close(self) -> None:
         pass

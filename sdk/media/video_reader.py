@@ -65,6 +65,13 @@ class VideoReader:
         self.origin = first.time if abs(first.time - self._start) <= leeway else self._start
 
     def frames(self) -> Generator[TimedPicture]:
+        # The whole clip's zero, as `origin` would be without a start.
+        zero, first = containers.start_time(self._container), (self._stream.start_time or 0) * self._tick
+        skipped = self.origin - (first if abs(first - zero) <= _PRIMING else zero) if self.span.start else 0
+        for index, frame in enumerate(self._converted(), max(0, round(skipped * self.rate))):
+            yield replace(frame, source_time=max(skipped + frame.time, Fraction(0)), source_index=index)
+
+    def _converted(self) -> Iterator[TimedPicture]:
         limit = self.span.length
         with self._reading():
             for index, decoded in enumerate(self._decoded):

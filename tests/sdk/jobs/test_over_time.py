@@ -2,6 +2,7 @@
 
 from itertools import pairwise
 
+import av
 import numpy as np
 import pytest
 from PIL import Image
@@ -100,7 +101,7 @@ def test_a_sequence_masks_frame_for_frame_and_a_short_one_holds(stylizer, tmp_pa
     for index in range(4):
         Image.fromarray(bar(index)).save(f"m{index}.png")
     stylizer.set_style(sdk.Regions([(STYLE, "m%d.png")]))
-    with pytest.warns(sdk.ImpastoWarning, match="ends at 0.17 s, before its clip") as told:
+    with pytest.warns(sdk.ImpastoWarning, match="ends at its frame 4, before its clip") as told:
         assert painted_eighths(stylizer, tmp_path, duration=0.25) == list("012333")
     assert len(told) == 1
     before = stylizer.fingerprint
@@ -137,3 +138,73 @@ def test_one_frame_of_a_clip(stylizer, unchanged, tmp_path, start, number):
 def test_a_clip_becomes_a_picture_only_when_asked(unchanged, part, cause):
     with pytest.raises(sdk.ImpastoError, match=cause):
         sdk.stylize_file(unchanged, "still.mp4", "still.jpg", **part)
+
+
+def write_bars(name, rate):
+    """Eight frames, the nth white in its nth eighth."""
+    if "%" in name:
+        for index in range(8):
+            Image.fromarray(bar(index)).save(name % index)
+    elif name.endswith("gif"):
+        first, *others = (Image.fromarray(bar(index)) for index in range(8))
+        first.save(name, save_all=True, append_images=others, duration=1000 // rate)
+    else:
+        write_clip(name, 8, rate=rate, sound=None, draw=bar)
+    return name
+
+
+def eighths_over_grey(stylizer, tmp_path, source, **more):
+    sdk.stylize_file(stylizer, source, OUT, **more)
+    middles = read_frames(tmp_path / "out")[:, 24, 4::8].astype(int)
+    return "".join(str(np.abs(row - np.median(row, 0)).sum(1).argmax()) for row in middles)
+
+
+def grey(index=0):
+    return np.full((48, 64, 3), 160 + index, np.uint8)
+
+
+@pytest.mark.parametrize("start", [0.375, 0.58, 0.71])
+@pytest.mark.parametrize("name", ["mask.mp4", "mask.mkv", "mask.gif"])
+def test_a_start_between_a_masks_frames_does_not_shift_it(stylizer, tmp_path, name, start):
+    expected = [str(index // 6) for index in range(round(start * 24), 48)]
+    assert painted_eighths(stylizer, tmp_path, mask=write_bars(name, 4), start=start) == expected
+
+
+@pytest.mark.parametrize("name", ["mask.mp4", "mask.gif", "m%d.png"])
+def test_a_mask_that_ends_before_the_start_holds(stylizer, tmp_path, name):
+    with pytest.warns(sdk.ImpastoWarning, match="ends at (0.80 s|its frame 8)"):
+        assert set(painted_eighths(stylizer, tmp_path, mask=write_bars(name, 10), start=1.75)) == {"7"}
+
+
+@pytest.mark.parametrize(
+    ("keywords", "expected"),
+    [({"fps": 4}, "0246"), ({"fps": 16}, "0011223344556677"), ({"fps": 4, "start": 0.4}, "357")],
+)
+def test_a_sequence_masks_the_sources_frames_at_any_output_rate(stylizer, tmp_path, keywords, expected):
+    clip = write_clip("grey.mp4", 8, rate=8, sound=None, draw=grey)
+    assert eighths_over_grey(stylizer, tmp_path, clip, mask=write_bars("m%d.png", 8), **keywords) == expected
+
+
+@pytest.mark.parametrize(("start", "expected"), [(0, "01234567"), (0.7, "34567")])
+def test_a_sequence_masks_a_variable_rate_frame_for_frame(stylizer, tmp_path, start, expected):
+    first, *others = (Image.fromarray(grey(index)) for index in range(8))
+    first.save("grey.gif", save_all=True, append_images=others, duration=[40, 500, 100, 300] * 2)
+    with pytest.warns(sdk.ImpastoWarning, match="variable rate"):
+        assert eighths_over_grey(stylizer, tmp_path, "grey.gif", mask=write_bars("m%d.png", 8), start=start) == expected
+
+
+def test_a_mask_is_in_step_with_a_video_whose_sound_begins_first(stylizer, tmp_path):
+    with av.open(write_clip("grey.mp4", 8, rate=25, draw=grey)) as source, av.open("late.mkv", "w") as output:
+        streams = [output.add_stream_from_template(stream) for stream in source.streams]
+        for packet in filter(lambda packet: packet.size, source.demux()):
+            delay = round(0.06 / packet.time_base) * (packet.stream.type == "video")
+            packet.pts, packet.dts, packet.stream = packet.pts + delay, packet.dts + delay, streams[packet.stream.index]
+            output.mux(packet)
+    found = eighths_over_grey(stylizer, tmp_path, "late.mkv", mask=write_bars("mask.mp4", 25), start=0.2)
+    assert found in ("34567", "4567")
+
+
+def test_a_start_between_frames_shows_the_styles_of_the_whole_clip(stylizer):
+    clip, cues = write_clip("slow.mp4", 4, rate=2, sound=None), [(STYLE, 0), (RED, 0.25)]
+    on_time, late = (sdk.stylize_frame(stylizer, clip, start, at=cues) for start in (0.5, 0.7))
+    np.testing.assert_array_equal(late, on_time)
