@@ -9,7 +9,7 @@ from runtime.pictures.reading import read_picture
 from sdk.media.picture_writer import picture_bytes
 from sdk.stylizer import Stylizer
 from sdk.webcam.governor import Governor
-from sdk.webcam.scaling import painted_at
+from sdk.webcam.scaling import painted_at, resized_without_opencv
 
 _QUALITY = 88
 
@@ -28,7 +28,8 @@ class RemoteCamera:
         if self._size and (self._governor is None or self._governor.stroke != settings["stroke"]):
             self._governor = Governor(self._size, settings["stroke"], self._rate, compiles=self._compiles)
         governor = self._governor
-        painted = painted_at(self._stream, bgr, governor.frame_size if governor else bgr.shape[:2], **settings)
+        size = governor.frame_size if governor else bgr.shape[:2]
+        painted = painted_at(self._stream, bgr, size, resized_without_opencv, **settings)
         answer = picture_bytes("frame.jpg", Picture(painted), _QUALITY)
         if governor:
             governor.observe(time.perf_counter() - started)

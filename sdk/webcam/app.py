@@ -103,7 +103,7 @@ def run_webcam(
                         full_size, stylizer.stroke, source.rate, least_pixels, stylizer.backend == "openvino"
                     )
                 shot = Shot(import_opencv().flip(shot.bgr, 1), shot.taken) if mirror else shot
-                painted = painted_at(stream, quickly_resized(shot.bgr, full_size), governor.frame_size)
+                painted = painted_at(stream, quickly_resized(shot.bgr, full_size), governor.frame_size, quickly_resized)
                 if screen:
                     _show(screen, shot, painted, keys, _headline(meter, governor, stylizer))
                 else:

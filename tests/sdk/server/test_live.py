@@ -1,4 +1,5 @@
 import json
+import sys
 
 import pytest
 from websockets.exceptions import ConnectionClosed, InvalidStatus
@@ -6,6 +7,7 @@ from websockets.exceptions import ConnectionClosed, InvalidStatus
 from tests.commands import wait_for
 from tests.painting import GREEN, RED, noise, photo, stylizer
 from tests.sdk.server.helpers import decoded, distance, encoded, socket_to
+from tests.segmenters import portrait
 
 FRAME = encoded(photo())
 
@@ -86,3 +88,14 @@ def test_the_limits_on_streams(start):
         socket.send(FRAME)
         assert "too large" in json.loads(socket.recv(30))["error"]
     wait_for(lambda: status("/frames") == 101)
+
+
+@pytest.mark.parametrize("mask", ["", "&mask=background"])
+def test_a_camera_is_resized_on_a_host_where_opencv_does_not_load(client, monkeypatch, mask):
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    frame = portrait(322, 242)[0]
+    with socket_to(client, f"/frames?camera=161x121&strength=0{mask}") as socket:
+        socket.send(encoded(frame))
+        answer = socket.recv(30)
+    assert isinstance(answer, bytes), answer
+    assert distance(decoded(answer), frame) < 4

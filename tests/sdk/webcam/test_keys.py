@@ -6,7 +6,7 @@ import sdk
 from sdk.style_lists import listed_styles
 from sdk.webcam.keys import KeyActions
 from sdk.webcam.recorder import Recorder
-from sdk.webcam.scaling import painted_at
+from sdk.webcam.scaling import painted_at, quickly_resized, resized_without_opencv
 from tests.media_files import STYLE, card, corner_error, read_video, write_card, write_clip
 from tests.segmenters import portrait, write_toy_segmenter
 from tests.toy_engine import toy_engine
@@ -44,11 +44,18 @@ def test_keys_change_the_stroke_and_what_is_painted(stylizer, tmp_path):
     assert after(keys, "m") and stylizer.mask.shape == own.shape
 
 
-def test_the_unpainted_part_keeps_full_detail_when_the_resolution_drops(stylizer):
+@pytest.mark.parametrize("resize", [quickly_resized, resized_without_opencv])
+def test_the_unpainted_part_keeps_full_detail_when_the_resolution_drops(stylizer, resize):
     frame = portrait(640, 480)[0] + np.random.default_rng(0).integers(0, 9, (480, 640, 3), np.uint8)
-    painted = painted_at(stylizer.stream(mask="background"), frame, (120, 160))
+    painted = painted_at(stylizer.stream(mask="background"), frame, (120, 160), resize)
     np.testing.assert_array_equal(painted[160:320, 240:400], frame[160:320, 240:400])
     assert np.abs(painted[:60].astype(int) - frame[:60]).mean() > 10
+
+
+@pytest.mark.parametrize("size", [(135, 240), (45, 80), (9, 16), (720, 1280), (1, 60000), (4000, 1)])
+def test_an_empty_mask_stays_empty_at_any_size_without_opencv(size):
+    mask = resized_without_opencv(np.zeros((360, 640, 1), np.uint8), size)
+    assert mask.shape[:2] == size and not mask.any()
 
 
 def test_a_mirror_with_a_folder_of_styles(stylizer, tmp_path):
