@@ -14,7 +14,7 @@ from sdk.sheets import style_sheet
 from sdk.stylizer import Stylizer
 
 HEIGHT, WIDTH, VIDEO_WIDTH = 540, 960, 720
-RATE, FRAMES_A_STYLE = Fraction(24), 18
+RATE, FRAMES_A_STYLE = Fraction(24), 12
 POSTER_STYLE = "starry-night"
 
 

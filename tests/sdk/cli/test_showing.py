@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 import sdk
 from runtime.pictures.probe import probe_picture
+from runtime.styles.storage import preset_names
 from sdk import demo
 from sdk.cli import app
 from sdk.tuning import tune
@@ -57,11 +58,15 @@ def test_a_sheet_varies_a_folder_of_styles_over_a_clips_middle_frame(tmp_path):
         impasto("styles", clip, "--vary", "colour", "-o", sheet)
 
 
+def test_the_demos_pan_lasts_through_every_preset():
+    assert len(preset_names()) * demo.FRAMES_A_STYLE <= demo.WIDTH - demo.VIDEO_WIDTH
+
+
 def test_the_demo_leaves_pictures_and_a_video(tmp_path, monkeypatch):
     monkeypatch.setattr(demo, "FRAMES_A_STYLE", 1)
-    poster, sheet, video = impasto("demo", "-o", tmp_path / "demo")
+    poster, sheet, video = impasto("demo", "-o", tmp_path / "demo", "--threads", 1, "--backend", "onnxruntime")
     assert all(np.asarray(Image.open(path)).std() > 20 for path in (poster, sheet))
-    assert len(read_video(video).frames) == 10
+    assert len(read_video(video).frames) == len(preset_names())
 
 
 @pytest.mark.parametrize(
