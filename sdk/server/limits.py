@@ -56,6 +56,10 @@ _STATUS: dict[type[Exception], int] = {
     DownloadError: 503,
     OutOfMemoryError: 503,
 }
+_PLAINER = {
+    "extra_forbidden": "there is no such field here",
+    "string_pattern_mismatch": "give a width and a height, such as 1920x1080",  # only sizes have a pattern
+}
 
 
 def refusal(status: int, message: str) -> JSONResponse:
@@ -73,6 +77,8 @@ def in_words(error: ValidationError) -> str:
     faults: dict[str, str] = {}
     for fault in error.errors():
         field = next((str(part) for part in fault["loc"] if part not in ("body", "query", "path")), "request")
-        said = "there is no such field here" if fault["type"] == "extra_forbidden" else fault["msg"]
+        said = _PLAINER.get(fault["type"], fault["msg"])
+        if "Expected UploadFile" in said:
+            said = f"send the file itself, not its name. In curl, that is -F {field}=@FILE"
         faults.setdefault(field[:40], said.removeprefix("Value error, ").rstrip("."))
     return " ".join(f"{field}: {said}." for field, said in faults.items()) + " See /docs."

@@ -86,7 +86,8 @@ class Styles:
 
     def named(self, name: str | None) -> Resolved:
         if (entry := self.entries.get(name or self.default)) is None:
-            raise StyleError(f"No style has that name. Send a file, or one of: {', '.join(list(self.entries))}.")
+            names = ", ".join(list(self.entries))
+            raise StyleError(f"No style has that name. Send a file (in curl, -F style=@FILE), or one of: {names}.")
         if entry.name in self._fixed:
             return self._fixed[entry.name]
         if entry.kind == "preset":

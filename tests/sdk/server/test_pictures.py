@@ -120,3 +120,13 @@ def test_paintings_are_remembered_until_they_are_removed(start, tmp_path):
     assert later.get(f"/styles/{added['name']}").content == encoded(RED)
     assert [later.delete(f"/styles/{name}").status_code for name in (added["name"], "starry-night")] == [204, 404]
     assert not any((tmp_path / "paintings").iterdir())
+
+
+def test_the_usual_slips_in_a_request_are_told_their_cure(client):
+    def refused(**fields):
+        parts = {"image": PHOTO} | {name: (None, text) for name, text in fields.items()}
+        return client.post("/paint", files=parts).json()["detail"]
+
+    assert "-F image=@FILE" in refused(image="photo.jpg")
+    assert "-F style=@FILE" in refused(style="painting.jpg")
+    assert "such as 1920x1080" in refused(size="1080p")
