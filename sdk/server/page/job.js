@@ -47,7 +47,7 @@ export class Job {
     if (this.#closed) return;
     this.result = `${this.path}/result`;
     this.content = this.isVideo
-      ? element("video", { src: this.result, controls: true, loop: true, playsInline: true })
+      ? element("video", { src: this.result, controls: true, autoplay: true, muted: true, loop: true, playsInline: true })
       : await imageOf(await patiently(() => call(this.result)));
     Object.assign(this, { isDone: true, notices: report.notices });
     this.#say(this.isVideo ? "The video is ready." : "The studio painting is ready.");

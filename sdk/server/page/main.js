@@ -109,8 +109,8 @@ const paintPreview = coalesced(async () => {
     sharpen();
   } catch (error) {
     complain(error);
-    if (error.status === 503 && look.mask) {
-      $("people-hint").textContent = error.message;
+    if (error.message.startsWith("Cannot download") && look.mask) {
+      $("people-hint").textContent = "The model did not download. Try again, or start Impasto with --mask-model.";
       change({ mask: null });
     }
   }

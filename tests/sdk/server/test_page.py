@@ -202,7 +202,7 @@ def test_a_video_is_scrubbed_cancelled_painted_played_and_downloaded(visit, clie
     wait_for(lambda: held() == ["source.mp4"])
     page.route("**/jobs/*", lambda route: route.abort(), times=2)  # the network drops out for a moment
     page.click("#begin")
-    page.locator("#after video").evaluate("(video) => { video.muted = true; return video.play(); }")
+    page.wait_for_selector("#after video")
     page.wait_for_function("() => document.querySelector('#after video').currentTime > 0.2")
     served, own = read_video(downloaded(page)).frames, read_video(run_shown_command(page, tmp_path)).frames
     assert len(served) == 240 and max(map(distance, served, own)) == 0
@@ -266,6 +266,9 @@ def test_offline_the_controls_say_how_to_get_their_downloads(visit, start, engin
     expect(page.locator("#people-hint")).to_contain_text("downloads 0.5 MB")
     page.click("[value=person]")
     expect(page.locator("#people-hint")).to_contain_text("--mask-model")
+    expect(page.get_by_role("alert")).to_contain_text("onnx/model.onnx")
+    expect(page.locator("#begin")).to_be_in_viewport(ratio=1)
+    assert len(page.text_content("#people-hint")) < 100
     expect(page.get_by_role("radio", name="Everything")).to_be_checked()
     page.click("#begin")
     expect(page.get_by_role("alert")).to_contain_text("impasto serve --studio")
@@ -281,3 +284,11 @@ def test_a_forgotten_upload_is_sent_again_and_the_api_has_a_page(visit, start, h
     page.press("#strength", "Home")
     wait_for(lambda: distance(pixels(page), photo()) < 6)
     expect(visit(client, "/docs").locator("details[open]")).to_contain_text("keep_color")
+
+
+@slow
+def test_a_phone_shows_that_there_are_more_styles(visit, client):
+    page = visit(client)
+    for width in (360, 375, 390, 412, 430):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert width - 80 < page.locator(".tile").nth(2).bounding_box()["x"] < width - 20
