@@ -1,6 +1,6 @@
 // The styles, each shown on the user's own picture.
 import { $, call, coalesced, get, imageOf, post } from "./api.js";
-import { complain, waiting } from "./messages.js";
+import { complain, dismiss, waiting } from "./messages.js";
 
 const THUMBNAIL_PIXELS = 110_000;
 const tiles = new Map();
@@ -37,6 +37,7 @@ export function showOn(source) {
 }
 
 export async function addPaintings(files) {
+  dismiss();
   for (const file of files) {
     try {
       const style = await waiting(`Studying ${file.name}…`, post("/styles", { file }));

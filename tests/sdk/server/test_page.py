@@ -292,3 +292,13 @@ def test_a_phone_shows_that_there_are_more_styles(visit, client):
     for width in (360, 375, 390, 412, 430):
         page.set_viewport_size({"width": width, "height": 800})
         assert width - 80 < page.locator(".tile").nth(2).bounding_box()["x"] < width - 20
+
+
+@slow
+def test_a_good_painting_clears_the_error_of_a_bad_one(visit, client):
+    page = visit(client)
+    pick(page, b"a note", "note.txt", "#add")
+    expect(page.get_by_role("alert")).to_contain_text("note.txt")
+    pick(page, encoded(GREEN), "green.png", "#add")
+    expect(page.locator("#style-title")).to_have_text("green")
+    assert page.is_hidden("#message")
