@@ -11,7 +11,8 @@ from runtime.pictures.arrays import resized
 from sdk.sheets import contact_sheet, style_sheet
 
 FOLDER = Path(__file__).parent / "pictures"
-CAT, COFFEE = data.cat()[..., ::-1], data.coffee()[..., ::-1]
+CAT, COFFEE, ROCKET = (photo[..., ::-1] for photo in (data.cat(), data.coffee(), data.rocket()))
+ASTRONAUT = data.astronaut()[:384, 32:416, ::-1]
 
 
 def save(name: str, bgr: np.ndarray) -> None:
@@ -41,8 +42,8 @@ def controls() -> list[tuple[str, np.ndarray]]:
         ("strength 0.5", paint(CAT, "starry-night", strength=0.5)),
         ("keep_color", paint(CAT, "starry-night", keep_color=True)),
         ("stroke 3", paint(CAT, "starry-night", stroke=3)),
+        ("texture 0", paint(CAT, "starry-night", texture=0)),
         ("alpha 0", paint(CAT, "starry-night", alpha=0)),
-        ("alpha 1", paint(CAT, "starry-night", alpha=1)),
         ("udnie", paint(CAT, "udnie")),
         ("Blend of the two", paint(CAT, sdk.Blend([("starry-night", 1), ("udnie", 1)]))),
         ("Regions", paint(CAT, sdk.Regions([("udnie", fade)], background="starry-night"))),
@@ -51,11 +52,11 @@ def controls() -> list[tuple[str, np.ndarray]]:
 
 def main() -> None:
     FOLDER.mkdir(exist_ok=True)
-    hero = [paint(CAT, name) for name in ("starry-night", "composition-vii", "udnie")]
-    save("hero.jpg", np.hstack([CAT, *hero]))
+    hero = [(engine, paint(ROCKET, "starry-night", engine)) for engine in ("live", "studio")]
+    save("hero.jpg", contact_sheet([("The photo", ROCKET), *hero], 3))
     save("presets.jpg", style_sheet(sdk.Stylizer(), CAT, sdk.presets()))
-    styles, engines = ("starry-night", "woman-with-a-hat"), ("live", "aespa", "tfpac")
-    save("models.jpg", contact_sheet([(f"{e}, {s}", paint(COFFEE, s, e)) for s in styles for e in engines], 3))
+    styles, engines = ("starry-night", "woman-with-a-hat"), ("live", "studio", "aespa", "tfpac")
+    save("models.jpg", contact_sheet([(f"{e}, {s}", paint(ASTRONAUT, s, e)) for s in styles for e in engines], 4))
     save("controls.jpg", contact_sheet(controls(), 3))
     animation()
 
