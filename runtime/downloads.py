@@ -55,8 +55,10 @@ def fetch(download: Download) -> bytes:
         if hashlib.sha256(received).hexdigest() != download.sha256:
             raise ValueError("what came is not the file that was asked for")
     except Exception as error:  # the client's errors share no base class, and its library changes between releases
+        status = getattr(getattr(error, "response", None), "status_code", None)
+        cause = f"it answered {status}" if status else gist(error)
         raise DownloadError(
-            f"Cannot download {download.title} from {source} ({gist(error)}). Check the network. {download.cure}"
+            f"Cannot download {download.title} from {source} ({cause}). Check the network. {download.cure}"
         ) from error
     try:
         with atomic_output(download.path) as partial:

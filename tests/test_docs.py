@@ -27,7 +27,7 @@ def blocks(page, language):
 def commands(page):
     lines = "\n".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
     for words in (shlex.split(part, comments=True) for line in lines for part in line.split("&&")):
-        if words[:1] == ["impasto"]:
+        if words[:1] == ["impasto"] and words[1] != "serve":  # that never ends, and has tests of its own
             yield [*IMPASTO, *words[1:]]
         elif words[:2] == ["python", "-m"] and words[2].startswith(("export.", "training.")):
             yield [sys.executable, *words[1:]]
