@@ -25,13 +25,17 @@ def stylizer(options: Namespace, engine: str | None = None, **settings: Any) -> 
     return sdk.Stylizer(engine, device="cpu", threads=options.threads, **{"style": "starry-night"} | settings)
 
 
+def peer_input(frame: np.ndarray) -> np.ndarray:
+    return np.ascontiguousarray(frame.transpose(2, 0, 1)[None, ::-1], np.float32) / 255
+
+
 def peer_call(options: Namespace, frame: np.ndarray) -> Callable[[], object]:
     """A model that takes float RGB planes, with its style inside. Converting the frame is not counted against it."""
     settings = ort.SessionOptions()
     settings.intra_op_num_threads = options.threads
     settings.add_session_config_entry("session.force_spinning_stop", "1")  # or it would slow the call after it
     session = ort.InferenceSession(options.peer, settings, providers=["CPUExecutionProvider"])
-    feed = {session.get_inputs()[0].name: np.ascontiguousarray(frame.transpose(2, 0, 1)[None, ::-1], np.float32) / 255}
+    feed = {session.get_inputs()[0].name: peer_input(frame)}
     return lambda: session.run(None, feed)
 
 

@@ -1,5 +1,6 @@
 """Benchmarks of what editors use: masks, fades, sequences, pipes and codecs, and a whole clip against a release."""
 
+import importlib.util
 import itertools
 import os
 import shutil
@@ -120,10 +121,15 @@ def against_release(options: Namespace) -> Figures:
     def run(name: str, source: object, target: str, *more: object) -> None:
         command = python("-m", "sdk", "stylize", source, *common, "--threads", options.threads, "-o", target, *more)
         root = release if name == "release" else Path(sdk.__file__).parents[1]
-        subprocess.run(command, env=os.environ | {"PYTHONPATH": str(root)}, stdout=subprocess.DEVNULL, check=True)
+        places = os.pathsep.join([str(root), *filter(None, [os.environ.get("PYTHONPATH")])])
+        environment = os.environ | {"PYTHONPATH": places, "IMPASTO_OPENVINO": str(int(name == "openvino"))}
+        subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
 
     names, figures = ("now", "release"), {}
-    for clock, seconds in on_both_clocks({name: partial(run, name, clip, f"{name}.mp4") for name in names}, 1).items():
+    racers = [*names, *["openvino"] * bool(importlib.util.find_spec("openvino"))]
+    for clock, seconds in on_both_clocks({name: partial(run, name, clip, f"{name}.mp4") for name in racers}, 1).items():
+        if "openvino" in seconds:
+            figures[f"times_as_fast_with_openvino{clock}"] = seconds["release"] / seconds["openvino"]
         figures[f"now{clock}_ms"] = 1000 * seconds["now"] / options.frames
         figures[f"times_as_fast{clock}"] = seconds["release"] / seconds["now"]
     figures["size_over_release"] = Path("now.mp4").stat().st_size / Path("release.mp4").stat().st_size

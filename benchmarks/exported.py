@@ -1,10 +1,9 @@
-"""An exported file on plain ONNX Runtime against the SDK, and the SDK on OpenVINO if that is installed.
+"""An exported file on plain ONNX Runtime against the SDK.
 
 python -m benchmarks.exported [--engine live] [--threads 2] [--cpu-time]
 """
 
 import argparse
-import importlib.util
 import time
 from collections.abc import Callable
 from itertools import cycle
@@ -57,8 +56,8 @@ def main() -> None:
     options = parser.parse_args()
     clock, style = time.process_time if options.cpu_time else time.perf_counter, photo("cat", 720, 512)
 
-    def stylizer(backend: str = "onnxruntime") -> sdk.Stylizer:
-        return sdk.Stylizer(options.engine, style=style, device="cpu", backend=backend, threads=options.threads)
+    def stylizer() -> sdk.Stylizer:
+        return sdk.Stylizer(options.engine, style=style, device="cpu", backend="onnxruntime", threads=options.threads)
 
     for size in SIZES:
         for steady in (False, True):
@@ -66,11 +65,6 @@ def main() -> None:
                 path = build_engine(options.engine, folder / "a.onnx", style=style, size=size, steady=steady)
                 paint = usual.stream().run if steady else usual.run
                 compare("steady file" if steady else "file", paint, from_file(path, options.threads), size, clock)
-        if importlib.util.find_spec("openvino"):
-            with stylizer() as usual, stylizer("openvino") as other:
-                compare("OpenVINO, stream", usual.stream().run, other.stream().run, size, clock)
-                usual.stroke = other.stroke = "native"
-                compare("OpenVINO, native", usual.run, other.run, size, clock)
 
 
 if __name__ == "__main__":

@@ -18,9 +18,9 @@ from sdk.studio.planes import blurred, widened
 _MOVED, _NEAR = 12, 16  # levels by which the scene has changed, and pixels around that
 
 
-def _opener(options: Namespace) -> Callable[[], sdk.Stylizer]:
+def _opener(options: Namespace, backend: str = "auto") -> Callable[[], sdk.Stylizer]:
     engine, style = load_engine("studio"), options.painting or photo("coffee", 1280, 1024)
-    return lambda: sdk.Stylizer(engine, style=style, device="cpu", threads=options.threads)
+    return lambda: sdk.Stylizer(engine, style=style, device="cpu", backend=backend, threads=options.threads)
 
 
 def _timed(call: Callable[..., Any], *arguments: Any) -> tuple[Any, Figures]:
@@ -28,8 +28,8 @@ def _timed(call: Callable[..., Any], *arguments: Any) -> tuple[Any, Figures]:
     return call(*arguments), {"seconds": time.perf_counter() - wall, "cpu_seconds": time.process_time() - cpu}
 
 
-def picture(options: Namespace, width: int = 768, height: int = 512) -> Figures:
-    open_studio, subject = _opener(options), photo("astronaut", width, height)
+def picture(options: Namespace, width: int = 768, height: int = 512, backend: str = "auto") -> Figures:
+    open_studio, subject = _opener(options, backend), photo("astronaut", width, height)
     return _timed(lambda: open_studio().run(subject))[1]
 
 

@@ -6,6 +6,7 @@ and the server cases need the `test` extra, Chromium and Xvfb.
 
 import argparse
 import contextlib
+import importlib.util
 import json
 import multiprocessing
 import os
@@ -15,7 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 
-from benchmarks import api, commands, editing, studio
+from benchmarks import api, commands, editing, studio, with_openvino
 from benchmarks.timing import peak_megabytes
 
 
@@ -49,6 +50,9 @@ CASES: dict[str, Callable[[argparse.Namespace], api.Figures]] = {
     "studio picture": studio.picture,
     "studio print": studio.a3_print,
     "studio video": studio.video,
+    **{f"OpenVINO {w}x{h}": partial(with_openvino.frames, width=w, height=h) for w, h in SIZES[2:6]},
+    "OpenVINO stream": with_openvino.stream,
+    "OpenVINO studio": with_openvino.studio_picture,
     "webcam": commands.webcam,
     **{f"server {name}": partial(server_case, name) for name in SERVER_CASES},
     "build_engine": commands.build_engine,
@@ -75,12 +79,16 @@ def main() -> None:
     parser.add_argument("--mask-model", type=os.path.abspath, help="the person segmenter, if it cannot be downloaded")
     parser.add_argument("--json", type=Path, help="also write the figures here")
     options = parser.parse_args()
+    os.environ["IMPASTO_OPENVINO"] = "0"  # a case that wants it asks for it
     results = {}
     for name in CASES:
         if options.only and not any(words in name for words in options.only):
             continue
         if name == "webcam" and not os.environ.get("DISPLAY"):
             print("webcam: skipped, as there is no display")
+            continue
+        if name.startswith("OpenVINO") and not importlib.util.find_spec("openvino"):
+            print(f"{name}: skipped, as it is not installed")
             continue
         if name == "against a release" and not (options.release and options.clip):
             print(f"{name}: skipped, as it needs --release and --clip")

@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -36,6 +37,7 @@ from sdk.stylizer import Stylizer
 
 VIDEO_FRAMES, FRAME_SIDE = 200, 768
 _PREVIEW_SECONDS = 20
+_MOST_TEXTURE = 0.7  # a tuned network makes more marks of its own, and with a full ground they bury the subject
 # Photos that come inside scikit-image.
 STOCK_PHOTOS = ("astronaut", "camera", "cat", "coffee", "rocket", "coins", "text", "grass", "brick")
 
@@ -77,6 +79,7 @@ def tune(
 
     layer = StyleEncoder(base).layers(source, grounded=True)[0]
     assert layer.ground
+    ground = replace(layer.ground, amount=min(layer.ground.amount, _MOST_TEXTURE))
     with scratch_folder() as folder:
         for name in STOCK_PHOTOS:
             Image.fromarray(getattr(data, name)()).save(folder / f"{name}.bmp")
@@ -88,7 +91,7 @@ def tune(
         photos = own * -(-3 * len(stock) // len(own)) + stock if own else stock
         photo = _preview_photo(own[len(own) // 2 :] + own + stock)
         model, config = checkpoint.model_of(base), load_config("tune", [("minutes", minutes), ("device", device)])
-        tuner = Tuner(config, model, at_ground_scale(source.picture), layer.code, layer.ground, stock, folder)  # type: ignore[arg-type]
+        tuner = Tuner(config, model, at_ground_scale(source.picture), layer.code, ground, stock, folder)  # type: ignore[arg-type]
         seconds, shown = math.ceil(minutes * 60), -math.inf
         for done in tuner.steps(photos):
             stop_if_cancelled(cancel)

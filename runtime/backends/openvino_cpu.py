@@ -20,7 +20,7 @@ _CONVERTER = "openvino.tools.ovc"
 
 
 @cache
-def _load() -> tuple[Any, Any, int]:
+def load_openvino() -> tuple[Any, Any, int]:
     """The module, its core, and the process whose threads they use."""
     held_back = sys.modules.setdefault(_CONVERTER, None) is None  # type: ignore[arg-type]
     try:  # importing it would import the converter, which stores an id and sends telemetry
@@ -36,7 +36,7 @@ def _load() -> tuple[Any, Any, int]:
 
 
 def _is_forked() -> bool:
-    return _load()[2] != os.getpid()
+    return load_openvino()[2] != os.getpid()
 
 
 class OpenVinoBackend(CpuBackend):
@@ -46,7 +46,7 @@ class OpenVinoBackend(CpuBackend):
 
     def __init__(self, threads: int | None = None, *, any_size: bool = False) -> None:
         super().__init__(threads)
-        self._any_size, (self._ov, self._core, _) = any_size, _load()
+        self._any_size, (self._ov, self._core, _) = any_size, load_openvino()
         self.has_bf16 = "BF16" in self._core.get_property("CPU", "OPTIMIZATION_CAPABILITIES")
         self._models: dict[bytes, bytes] = {}  # empty for a graph that failed its check
         self._compiled: weakref.WeakValueDictionary[Hashable, Future[Any]] = weakref.WeakValueDictionary()
