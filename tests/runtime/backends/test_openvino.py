@@ -82,13 +82,13 @@ def test_auto_leaves_it_alone_if_told_to_or_without_bf16(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setenv("IMPASTO_OPENVINO", "0")
         assert toy().backend == "onnxruntime"
-    monkeypatch.setattr(openvino_cpu._load()[0].Core, "get_property", lambda *_: ["FP32"])
+    monkeypatch.setattr(openvino_cpu.load_openvino()[0].Core, "get_property", lambda *_: ["FP32"])
     assert toy().backend == "onnxruntime"
     assert psnr(toy(backend="openvino").run(photo()), toy().run(photo())) > 60
 
 
 def test_a_missing_or_broken_install_is_named(monkeypatch):
-    monkeypatch.setattr(openvino_cpu, "_load", openvino_cpu._load.__wrapped__)
+    monkeypatch.setattr(openvino_cpu, "load_openvino", openvino_cpu.load_openvino.__wrapped__)
     with monkeypatch.context() as patch:
         patch.delattr(sys.modules["openvino"], "Core")
         with pytest.warns(ImpastoWarning, match="OpenVINO cannot be loaded"):
