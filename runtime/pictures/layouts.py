@@ -1,5 +1,6 @@
 """What Pillow misreads or leaves out, read by libraries that know it. Each is imported when it is needed."""
 
+import io
 import re
 import struct
 from contextlib import suppress
@@ -8,7 +9,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, JpegImagePlugin
 
 from runtime.errors import InputError, needs_extra, notice
 from runtime.pictures.arrays import check_size
@@ -33,12 +34,7 @@ def read_rare_layout(file: BinaryIO, name: str) -> Decoded | None:
     if head.startswith(_TIFF):
         return _read_tiff(file, name)
     if head.startswith(_JPEG_XL):
-        with needs_extra("jxl", f"{name} is a JPEG XL picture, and reading it"):
-            from pillow_jxl.JpegXLImagePlugin import JXLImageFile
-        image = JXLImageFile(file)
-        check_size(name, *image.size)
-        turned = {} if image.jpeg else {ExifTags.Base.Orientation: 1}  # by its decoder
-        return unclipped(image), {**image.info, **exif_tags(image, name), **turned}
+        return _read_jpeg_xl(file, name)
     return _read_photoshop(file, name) if head.startswith(_PHOTOSHOP) else None
 
 
@@ -150,6 +146,26 @@ def _read_tiff(file: BinaryIO, name: str) -> Decoded | None:
         tags["photoshop"] = {_IPTC: _read(file, iptc.valuebytecount, iptc.valueoffset)}
     tags["dpi"] = page.get_resolution(2) if page.resolutionunit != 1 else (0, 0)
     return Samples(values, _TIFF_MODES[kind], white, premultiplied=alpha == 1), tags
+
+
+def _read_jpeg_xl(file: BinaryIO, name: str) -> Decoded:
+    with needs_extra("jxl", f"{name} is a JPEG XL picture, and reading it"):
+        from pillow_jxl import Decoder  # its plugin for Pillow fails from Pillow 13.1 on
+    was_jpeg, header, data, profile, boxes = Decoder()(file.read())
+    check_size(name, header.width, header.height)
+    if not was_jpeg and header.mode == "LA" and len(data) > 2 * header.width * header.height:
+        raise InputError(f"{name} is deep grey JPEG XL with alpha, which Impasto does not read. Export it as PNG.")
+    image: Image.Image
+    if was_jpeg:
+        image, turned = JpegImagePlugin.JpegImageFile(io.BytesIO(data)), {}
+    else:
+        image = Image.frombytes(header.mode.replace("F;16", "F"), (header.width, header.height), data)
+        held = {box.box_type: box.data for box in boxes}
+        exif = held.get(b"Exif", b"")
+        exif = exif[4:] if exif.startswith(b"\0") else exif  # most writers put an offset first
+        image.info = {"exif": exif, "xmp": held.get(b"xml ", b""), "icc_profile": profile}
+        turned = {ExifTags.Base.Orientation: 1}  # by its decoder
+    return unclipped(image), {**image.info, **exif_tags(image, name), **turned}
 
 
 def _read_photoshop(file: BinaryIO, name: str) -> Decoded:

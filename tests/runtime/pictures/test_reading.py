@@ -12,7 +12,7 @@ import numpy as np
 import pillow_heif
 import pytest
 import tifffile
-from PIL import Image, PngImagePlugin
+from PIL import ExifTags, Image, PngImagePlugin
 
 from runtime.errors import ImpastoWarning, InputError, MissingExtraError
 from runtime.pictures.reading import read_picture
@@ -153,10 +153,28 @@ def test_deep_linear_shadows_keep_every_level(statement):
 def test_jpeg_xl_is_read_or_named(monkeypatch):
     data = imagecodecs.jpegxl_encode(CARD, lossless=True)
     with monkeypatch.context() as patch, pytest.raises(MissingExtraError, match=r"JPEG XL.*\[jxl\]"):
-        patch.setitem(sys.modules, "pillow_jxl.JpegXLImagePlugin", None)
+        patch.setitem(sys.modules, "pillow_jxl", None)
         read_picture(data)
     pytest.importorskip("pillow_jxl")
     np.testing.assert_array_equal(read_rgb(data), CARD)
+    with pytest.raises(InputError, match="deep grey JPEG XL with alpha"):
+        read_picture(imagecodecs.jpegxl_encode(np.full((9, 8, 2), 30_000, np.uint16), lossless=True))
+
+
+@pytest.mark.parametrize("from_jpeg", [False, True])
+def test_jpeg_xl_is_upright_and_keeps_its_tags(from_jpeg):
+    pytest.importorskip("pillow_jxl")
+    exif, file = Image.Exif(), io.BytesIO()
+    exif[ExifTags.Base.Artist], exif[ExifTags.Base.Orientation] = "Berthe", 6 if from_jpeg else 1
+    if from_jpeg:
+        Image.fromarray(np.rot90(CARD)).save(file, "JPEG", quality=98, subsampling=0, exif=exif)
+        data = bytes(imagecodecs.jpegxl_encode_jpeg(file.getvalue()))
+    else:
+        Image.fromarray(CARD).save(file, "JXL", lossless=True, exif=exif.tobytes())
+        data = file.getvalue()
+    picture = read_picture(data)
+    assert np.abs(picture.bgr[..., ::-1].astype(int) - CARD).mean() < 1
+    assert picture.tags[ExifTags.Base.Artist] == "Berthe"
 
 
 def test_premultiplied_colors_are_restored():
