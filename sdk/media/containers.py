@@ -10,7 +10,7 @@ from typing import Any
 import av
 from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
-from av.stream import Disposition
+from av.stream import Disposition, Stream
 from av.video.stream import VideoStream
 
 from runtime.errors import InputError, TooLargeError, is_out_of_memory
@@ -32,6 +32,11 @@ Crop = tuple[int, int, int, int]  # pixels off the left, right, top and bottom
 def exact(rational: Any) -> Fraction:
     """PyAV gives a Fraction or an AVRational, by its version. What is unknown becomes 0."""
     return Fraction(rational.numerator, rational.denominator) if rational else Fraction(0)
+
+
+def stream_of(packet: av.Packet) -> Stream:
+    assert packet.stream is not None  # only a packet that was made by hand has none
+    return packet.stream
 
 
 def local_url(path: StrPath) -> str:

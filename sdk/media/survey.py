@@ -15,7 +15,7 @@ from av.video.stream import VideoStream
 from runtime.errors import Cancel, InputError, notice, stop_if_cancelled
 from runtime.files import StrPath
 from sdk.media.clips import Span
-from sdk.media.containers import exact, frame_rate, start_time
+from sdk.media.containers import exact, frame_rate, start_time, stream_of
 
 # Broadcast, camcorder and disc files are joined end to end, and their clock restarts at each join.
 _JOINABLE = ("mpegts", "mpeg")
@@ -67,9 +67,10 @@ class Survey:
             tick = float(packet.time_base)
             time, duration = seen * step if stamp is None else stamp * tick, (packet.duration or 0) * tick
             end, cut = max(end, time + duration), packet.is_corrupt and not self.joinable
-            if packet.stream.type == "audio" and stamp is not None:
-                self._follow_sound(packet.stream, time, duration)
-            if packet.stream is not video or cut:
+            stream = stream_of(packet)
+            if stream.type == "audio" and stamp is not None:
+                self._follow_sound(stream, time, duration)
+            if stream is not video or cut:
                 continue
             if self.joinable:
                 if stamp is None:  # a disc stamps only some of its frames
@@ -98,9 +99,9 @@ class Survey:
         """From a key frame before the span, where the format allows, with all tracks on one clock."""
         self._seek(container)
         clocks = {stream.index: _TrackClock(self._recordings, self._entry) for stream in streams}
-        for packet in container.demux(streams):
+        for packet in container.demux(*streams):
             if len(self._recordings) > 1:
-                clocks[packet.stream.index].shift(packet)
+                clocks[stream_of(packet).index].shift(packet)
             if self.joinable or not packet.is_corrupt:  # there, a join alone marks a packet as corrupt
                 yield packet
 
@@ -183,7 +184,7 @@ class _TrackClock:
         time, end = stamp * float(packet.time_base), self._recordings[self._current].end
         went_back, self._last = time < self._last, time
         here = max(0, bisect(self._recordings, self._position, key=lambda recording: recording.position) - 1)
-        if packet.stream.type == "video":
+        if stream_of(packet).type == "video":
             self._current = here
         elif here > self._current:
             lagging = here == self._current + 1 and not went_back and abs(time - end) < _SEEK_MARGIN

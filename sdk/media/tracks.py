@@ -12,7 +12,7 @@ from av.stream import Discard, Stream
 from runtime.errors import notice
 from sdk.media import containers
 from sdk.media.clips import Timeline
-from sdk.media.containers import exact
+from sdk.media.containers import exact, stream_of
 from sdk.media.sound_converter import SoundConverter
 from sdk.media.tags import kept_video_tags, later_timecode, tells_place
 from sdk.media.video_formats import VideoFormat
@@ -44,10 +44,11 @@ class Tracks:
     def copy_until(self, time: Fraction | float) -> None:
         while self._next and self._next[0] < time:
             packet = self._next[1]
-            if converter := self._converters.get(packet.stream.index):
+            index = stream_of(packet).index
+            if converter := self._converters.get(index):
                 converter.convert(packet)
             else:
-                packet.stream = self._copies[packet.stream.index]
+                packet.stream = self._copies[index]
                 self._output.mux(packet)
             self._next = next(self._packets, None)
 
@@ -74,18 +75,19 @@ class Tracks:
             self._output.add_stream_from_template(stream)
         if stream.type not in ("audio", "subtitle"):
             return False
-        known = stream.codec_context is not None and getattr(stream.codec_context, "sample_rate", 1) > 0
-        if known and self._keeps_time(stream, kind) and self._can_copy(stream, kind):
+        decoder = stream.codec_context
+        codec = decoder.codec if decoder is not None and getattr(decoder, "sample_rate", 1) > 0 else None
+        if codec and self._keeps_time(stream, kind) and self._can_copy(codec, kind):
             target = self._copies[stream.index] = self._output.add_stream_from_template(stream)
             # FFmpeg 9 counts all that a trim cut off as the codec's warm-up, which a player would then skip again.
             if getattr(target.codec_context, "initial_padding", 0) > _LONGEST_WARM_UP:
-                target.codec_context.initial_padding = 0  # type: ignore[attr-defined, unused-ignore]
-        elif known and isinstance(stream, AudioStream):
+                target.codec_context.initial_padding = 0  # type: ignore[attr-defined, union-attr, unused-ignore]
+        elif codec and isinstance(stream, AudioStream):
             self._converters[stream.index] = SoundConverter(stream, self._video, self._output, kind)
             target = self._converters[stream.index].stream
         else:
-            holder = ".mp4" if known and stream.codec_context.name == "mov_text" else ".mkv"
-            cause = f"{kind.muxer} files cannot hold it. Use {holder} to keep it" if known else "its codec is unknown"
+            holder = ".mp4" if codec and codec.name == "mov_text" else ".mkv"
+            cause = f"{kind.muxer} files cannot hold it. Use {holder} to keep it" if codec else "its codec is unknown"
             notice(f"The {stream.type} track {stream.index} of {self._video.path} is left out: {cause}.")
             return False
         target.metadata.clear()
@@ -101,8 +103,7 @@ class Tracks:
             return False
         return kind.sound_may_pause or stream.index not in survey.pausing
 
-    def _can_copy(self, stream: Stream, kind: VideoFormat) -> bool:
-        codec = stream.codec_context.codec
+    def _can_copy(self, codec: av.Codec, kind: VideoFormat) -> bool:
         if kind.copies is not None:
             return codec.canonical_name in kind.copies
         # Matroska claims every sound codec, and then refuses the disc formats' own PCM.
@@ -116,11 +117,11 @@ class Tracks:
         for packet in self._video.survey.packets(self._source, streams) if streams else ():
             if not packet.size:
                 continue
-            tick = exact(packet.time_base)
+            stream, tick = stream_of(packet), exact(packet.time_base)
             duration = (packet.duration or 0) * tick
             time = None if packet.pts is None else packet.pts * tick
-            if packet.stream.type == "audio" or time is None:
-                time = timelines[packet.stream.index].place(time, duration)
+            if stream.type == "audio" or time is None:
+                time = timelines[stream.index].place(time, duration)
             time -= self._video.origin
             if time > limit + 5:  # by now every track has passed the end
                 return
@@ -129,8 +130,8 @@ class Tracks:
             # A trimmed MP4 still holds the sound that was cut off, which other containers would play.
             if packet.is_discard and time + 2 * duration <= 0:
                 continue
-            if packet.stream.type == "subtitle":
-                is_text = packet.stream.codec_context.codec.text_sub
+            if stream.type == "subtitle":
+                is_text = stream.codec_context is not None and stream.codec_context.codec.text_sub
                 if is_text and tells_place(bytes(packet).decode(errors="replace")):  # a drone's or a dashcam's log
                     self._private_cues += 1
                     continue
