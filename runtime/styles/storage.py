@@ -116,7 +116,7 @@ def baked_style(engine: Engine) -> Resolved | None:
 
 
 def style_digest(style: Resolved) -> str:
-    """The same wherever the style is the same. Codes are left out, as their last bits differ between machines."""
+    """The same wherever the style is the same. What is made from a picture is left out, as its last bits differ."""
     return hashlib.sha256(msgspec.json.encode(_Packer(with_codes=False).pack(style))).hexdigest()
 
 
@@ -138,7 +138,8 @@ class _Packer:
             key: {name: self._array(values.astype(_CODE_TYPE)) for name, values in code.items()}
             for key, code in (dict(style.codes) if self._with_codes else {}).items()
         }
-        ground = style.ground if self._with_codes else None
+        # A preset's ground does not come from its swatch, and tells one tuning of it from another.
+        ground = style.ground if self._with_codes or style.is_swatch else None
         marks = (self._array(ground.marks, self._quality), ground.amount) if ground else None
         return StoredSource(self._array(style.picture, self._quality), style.seed, style.is_swatch, codes, marks)
 

@@ -8,6 +8,7 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import Unpack
 
 from runtime.errors import Cancel, Cancelled, InputError, OutputError, Progress, notice
 from runtime.files import StrPath, checked_path, partial_path, temporary
@@ -19,6 +20,7 @@ from sdk.jobs.options import Cues, Rate, file_options
 from sdk.jobs.tasks import MEDIA_SUFFIXES, Task, is_video, list_folder, paint_task
 from sdk.media.fitting import Box
 from sdk.media.sequences import likely_sequences
+from sdk.settings import Overrides
 from sdk.shield import shielded
 from sdk.stylizer import Stylizer
 
@@ -56,12 +58,14 @@ def stylize_folder(
     ray_device: str = "auto",
     progress: Progress | None = None,
     cancel: Cancel | None = None,
+    **settings: Unpack[Overrides],
 ) -> FolderReport:
     """Paint whatever under `source` is missing from `target`, or was made there from other input or settings.
 
     A bad file is reported, not raised. Files keep their formats unless `picture_format` or `video_format` names one,
     such as "jpg". `ray` is a Ray cluster's address, or "local"; its workers paint on `ray_device`.
     Only with `overwrite` are files replaced that no job wrote. `progress` is told the files done and their total.
+    Any setting holds for this job alone.
     """
     source, target = checked_path(source, InputError), checked_path(target, OutputError)
     options = file_options(
@@ -75,6 +79,7 @@ def stylize_folder(
         at=at,
         fade=fade,
         metadata=metadata,
+        settings=settings,
     )
     _check_folders(source, target)
     report = FolderReport()

@@ -171,6 +171,14 @@ def test_the_fingerprint_tells_every_difference_and_nothing_else():
     assert stylizer(copied, strength=1).fingerprint == stylizer().fingerprint
 
 
+def test_the_fingerprint_tells_a_preset_from_its_retuned_self():
+    with sdk.Stylizer(style="udnie") as painter:
+        before, preset = painter.fingerprint, painter.style
+        assert sdk.Stylizer(style=replace(preset)).fingerprint == before
+        retuned = replace(preset, ground=replace(preset.ground, marks=preset.ground.marks[::-1].copy()))
+        assert sdk.Stylizer(style=retuned).fingerprint != before
+
+
 def test_the_fingerprint_changes_with_any_stage(monkeypatch):
     before = stylizer().fingerprint
     for name, constant in [("steady", "_HOLD"), ("controls", "_TONE_EDGE"), ("ground", "_TEAR")]:

@@ -23,7 +23,7 @@ def impasto(*arguments):
 
 def test_styles_lists_the_presets():
     assert impasto("styles") == sdk.presets()
-    assert len(sdk.presets()) == 10
+    assert len(sdk.presets()) == 15
 
 
 def test_every_preset_paints_differently():

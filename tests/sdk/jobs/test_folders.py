@@ -57,6 +57,16 @@ def test_a_second_run_paints_only_what_is_missing_or_changed(stylizer, source, t
     assert len(run(quality=50)) == 4 and run(quality=50) == []
 
 
+def test_a_setting_holds_for_one_job_and_counts_as_a_change(stylizer, source, target):
+    sdk.stylize_folder(stylizer, source, target)
+    painted = (target / "a.png").read_bytes()
+    assert len(sdk.stylize_folder(stylizer, source, target, strength=0.3).painted) == 4
+    assert (target / "a.png").read_bytes() != painted
+    assert not sdk.stylize_folder(stylizer, source, target, strength=0.3).painted
+    sdk.stylize_folder(stylizer, source, target)
+    assert (target / "a.png").read_bytes() == painted
+
+
 def test_a_killed_job_is_taken_up_where_it_stopped(stylizer, source, target):
     def interrupt(done, total):
         if done == 3:
