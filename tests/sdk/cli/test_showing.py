@@ -88,7 +88,7 @@ def test_tuning_refuses_before_it_starts(tmp_path, options, error):
 def test_tuning_writes_an_engine_with_its_style_and_a_preview(tmp_path):
     Image.fromarray(probe_picture(200, 240)).save(tmp_path / "style.png")
     write_clip(tmp_path / "clip.mp4")
-    arguments = ("--content", tmp_path / "clip.mp4", "--minutes", 0.05, "-o", tmp_path / "t.engine")
+    arguments = ("--content", tmp_path / "clip.mp4", "--minutes", 0.3, "-o", tmp_path / "t.engine")
     impasto("tune", tmp_path / "style.png", *arguments)
     frame = probe_picture(90, 120, 1)
     tuned, plain = sdk.Stylizer(tmp_path / "t.engine"), sdk.Stylizer(style=tmp_path / "style.png")
