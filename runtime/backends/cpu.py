@@ -39,6 +39,7 @@ def cpu_session(name: str, model: bytes, threads: int | None, *, keep_memory: bo
     options.enable_mem_pattern = False  # a pattern is kept for every shape ever seen
     # Idle workers of one graph would otherwise spin against the next graph and the codecs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    options.add_session_config_entry("session.intra_op.spin_duration_us", "25")
     with graph_errors(name):
         session = ort.InferenceSession(model, options, providers=["CPUExecutionProvider"])
     THREAD_OWNERS.add(session)

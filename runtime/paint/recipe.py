@@ -176,7 +176,7 @@ class Recipe:
 
         places = self.constant(np.arange(height * width, dtype=np.float32).reshape(planes(1)))
         state = {"guide": planes(1), "tint": planes(3, TINT_CELL), "lag": planes(2, FLOW_CELL), "light": (1, 2, 1, 1)}
-        found = {"carry": Spec((1,)), "hold": Spec(planes(1)), "sources": Spec((1, 1, height * width), np.int32)}
+        found = {"carry": Spec((1,)), "hold": Spec(planes(1)), "sources": Spec(planes(1), np.int32)}
         found |= {"steps": Spec(planes(2, FLOW_CELL)), "same_scene": Spec((1,))}
         inputs, state = {"frame": picture, "places": places}, state | {"started": (1,)}
         if self.layout.grounded:

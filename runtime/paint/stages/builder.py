@@ -61,7 +61,12 @@ class StageBuilder(GraphBuilder):
 
 def brightness_of(picture: Tensor) -> Tensor:
     """[1, 1, H, W]."""
-    return (picture.reshape(-1, 3) @ LUMA[:, None]).reshape(1, 1, picture.length(1), picture.length(2))
+    return mixed_planes(LUMA[None], picture.reshape(-1, 3)).reshape(1, 1, picture.length(1), picture.length(2))
+
+
+def mixed_planes(matrix: Tensor | np.ndarray, pixels: Tensor, added: Tensor | np.ndarray | None = None) -> Tensor:
+    """[K, C] times pixels [N, C], as planes [K, N]. A product that gives short rows is several times slower."""
+    return pixels.builder.op("Gemm", matrix, pixels, *([] if added is None else [added]), transB=1)
 
 
 def as_grey(plane: Tensor, like: Tensor, factor: float = 1.0) -> Tensor:

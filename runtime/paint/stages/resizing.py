@@ -5,7 +5,7 @@ import numpy as np
 from runtime.backends.base import Graph
 from runtime.graph_builder import Tensor
 from runtime.paint.resampling import BLOCK, MAX_SHRINK, block_span
-from runtime.paint.stages.builder import PICTURE, ROUNDING, Axes, StageBuilder, brightness_of
+from runtime.paint.stages.builder import PICTURE, ROUNDING, Axes, StageBuilder, brightness_of, mixed_planes
 from runtime.pictures.arrays import LUMA
 
 _SMALL = (1, "small_height", "small_width", 3)
@@ -19,7 +19,8 @@ def shrink(axes: Axes) -> Graph:
     graph = StageBuilder("shrink", _with_small(axes))
     lines = graph.picture("frame").reshape(0, 0, -1).op("Squeeze", [0])
     lines = _Tables(graph, "rows", "small_height", MAX_SHRINK).resample(lines)
-    lines = _Tables(graph, "columns", "small_width", MAX_SHRINK).resample_across(lines, 3)
+    columns = lines.transpose(1, 0).reshape(-1, lines.length(0) * 3)
+    lines = _Tables(graph, "columns", "small_width", MAX_SHRINK).resample_across(columns, lines.length(0))
     return graph.result(_as_picture(lines + ROUNDING), _SMALL)
 
 
@@ -48,7 +49,7 @@ def find_edges(axes: Axes) -> Graph:
     both = brightness * np.array([1.0, -1.0]).reshape(1, 2, 1, 1)
     extremes = both.op("MaxPool", kernel_shape=(3, 3), pads=(1, 1, 1, 1))
     planes = brightness.op("Concat", extremes, axis=1).reshape(3, -1)
-    edges = planes.op("Gemm", [[1.0, 0.0], [-0.5, 0.5], [0.5, 0.5]], transA=1) + (128 + ROUNDING)
+    edges = (graph.constant([[1.0, -0.5, 0.5], [0.0, 0.5, 0.5]]) @ planes + (128 + ROUNDING)).transpose(1, 0)
     return graph.result(edges.reshape(1, painted.length(1), painted.length(2), 2), (*PICTURE[:3], 2))
 
 
@@ -67,24 +68,23 @@ def _enlarge(graph: StageBuilder, *, crisply: bool) -> Graph:
     small, painted = (graph.picture(name, _SMALL) for name in ("small", "painted"))
     rows, columns = _Tables(graph, "rows", "height", 1), _Tables(graph, "columns", "width", 1)
 
-    def enlarged(pixels: Tensor, channels: int) -> Tensor:
+    def enlarged(planes: Tensor, channels: int) -> Tensor:
         """Whole blocks of rows, several pixels to a line: products with wider matrices are faster."""
-        return rows.in_blocks(columns.resample_across(pixels.reshape(small.length(1), -1), channels)).reshape(
-            -1, _WIDE * channels
-        )
+        upright = planes.reshape(-1, small.length(2)).transpose(1, 0)
+        return rows.in_blocks(columns.resample_across(upright, small.length(1))).reshape(-1, _WIDE * channels)
 
     # up(painted) + detail(frame - up(small)), arranged so that only one picture is enlarged.
-    coarse = painted.reshape(-1, 3) - small.reshape(-1, 3) @ detail + ROUNDING
+    coarse = mixed_planes(np.eye(3), painted.reshape(-1, 3), np.full((3, 1), ROUNDING))
+    coarse = mixed_planes(detail.transpose(1, 0) * -1.0, small.reshape(-1, 3), coarse)
     lines = frame.op("Gather", rows.padded_numbers(), axis=1).cast(np.float32).reshape(-1, _WIDE * 3)
     result = lines @ _repeated(detail, 3)
     if crisply:
         edges = graph.picture("edges", (*_SMALL[:3], 2)).reshape(-1, 2) - 128.0
-        coarse = coarse - edges @ np.array([[1.0] * 3, [0.0] * 3])
+        coarse = mixed_planes(np.array([[-1.0, 0.0]] * 3), edges, coarse)
         # Clipping x to within a is (|x + a| - |x - a|) / 2, which leaves just one step that is not a product.
-        sides = (
-            graph.floats("steepness", 1) * np.array([[1.0, 1.0], [0, 0]]) + np.array([[0, 0], [1, -1]]) * _EDGE_HEIGHT
-        )
-        result = result + abs(enlarged(edges @ sides, 2)) @ np.kron(np.eye(_WIDE), [[0.5] * 3, [-0.5] * 3])
+        sides = graph.floats("steepness", 1) * np.array([[1.0, 0.0]] * 2) + np.array([[0, 1], [0, -1]]) * _EDGE_HEIGHT
+        steep = abs(enlarged(mixed_planes(sides, edges), 2))
+        result = result + steep @ np.kron(np.eye(_WIDE), [[0.5] * 3, [-0.5] * 3])
     result = (result + enlarged(coarse, 3)).reshape(-1, frame.length(2) * 3)
     return graph.result(rows.kept(result).shaped_like(frame))
 
@@ -124,10 +124,8 @@ class _Tables:
         numbers = (self._weights.numbers(0).reshape(-1, 1) * float(BLOCK) + np.arange(BLOCK, dtype=float)).reshape(-1)
         return numbers.op("Min", self._kept.length(0).cast(np.float32) - 1.0).cast(np.int32)
 
-    def resample_across(self, lines: Tensor, channels: int) -> Tensor:
-        """[H, source * channels] to [H, target * channels]."""
-        height = lines.length(0)
-        columns = lines.transpose(1, 0).reshape(-1, height * channels)
+    def resample_across(self, columns: Tensor, height: Tensor) -> Tensor:
+        """[source, channels * H] to [H, target * channels]."""
         return self.resample(columns).reshape(-1, height).transpose(1, 0)
 
 

@@ -90,7 +90,7 @@ def _track(graph: StageBuilder, *, anchored: bool) -> Graph:
 
     graph.output("carry", carry.reshape(1), np.float32, (1,))
     graph.output("hold", hold, np.float32, _PLANE)
-    graph.output("sources", sources, np.int32, (1, 1, "pixels"))
+    graph.output("sources", sources, np.int32, _PLANE)
     graph.output("steps", steps, np.float32, lag_shape)
     if anchored:
         followed = agreement.op("Max", 1.0 - seen) * (1.0 - bare).op("Max", moving)
@@ -112,9 +112,7 @@ def blend_history(axes: Axes) -> Graph:
     graph = StageBuilder("blend_history", axes)
     picture, hold = graph.picture("painted"), graph.input("hold", np.float32, _PLANE)
     painted = picture.transpose(0, 3, 1, 2)
-    least, usual, greatest = (height * width for height, width in zip(axes["height"], axes["width"], strict=True))
-    graph.axes["pixels"] = (least, usual, greatest)
-    sources = graph.input("sources", np.int32, (1, 1, "pixels"))
+    sources = graph.input("sources", np.int32, _PLANE)
     moved = _moved(graph.floats("history", *_PLANES), sources.op("Concat", sources, sources, axis=1))
     blended = painted.towards(moved.shaped_like(painted), hold)
     graph.output("next_history", blended, np.float32, _PLANES)
@@ -123,10 +121,8 @@ def blend_history(axes: Axes) -> Graph:
     green = blended.slice(1, 1, 2)
     lost = _roughness(painted) / _roughness(blended) - 1.0
     gain = (lost * 1.5 / (hold.mean(2, 3) + 0.05)).clip(0, _MAX_SHARPENING)
-    planes = blended.op("Concat", (green - blur(green, 3)) * hold * gain + ROUNDING, axis=1)
-    # One product adds the fourth plane to each colour and puts the channels last: ONNX Runtime transposes slowly.
-    crisp = planes.reshape(4, -1).op("Gemm", np.vstack([np.eye(3), np.ones(3)]), transA=1)
-    return graph.result(crisp.shaped_like(picture))
+    crisp = blended + ((green - blur(green, 3)) * hold * gain + ROUNDING)
+    return graph.result(crisp.transpose(0, 2, 3, 1))
 
 
 def _compare_tint(frame: Tensor, last_tint: Tensor, places: Tensor) -> tuple[Tensor, Tensor]:
@@ -155,15 +151,15 @@ def _whole_steps(motion: Tensor, last_lag: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _sources(steps: Tensor, places: Tensor) -> Tensor:
-    """[1, 1, H * W]: the number of the pixel that each pixel comes from. `places` holds each pixel's own."""
+    """The number of the pixel that each pixel comes from. `places` holds each pixel's own."""
     height, width = (places.length(axis).cast(np.float32) for axis in (2, 3))
     offsets = steps.slice(1, 0, 1) + steps.slice(1, 1, 2) * width
     numbers = (places + stretch(offsets, places, "nearest")).op("Clip", 0.0, (height * width - 1.0).op("Squeeze"))
-    return numbers.cast(np.int32).reshape(1, 1, -1)
+    return numbers.cast(np.int32)
 
 
 def _moved(planes: Tensor, sources: Tensor) -> Tensor:
-    return planes.reshape(0, 0, -1).op("GatherElements", sources, axis=2)
+    return planes.reshape(0, 0, -1).op("GatherElements", sources.reshape(0, 0, -1), axis=2)
 
 
 def _widen(error: Tensor) -> Tensor:
