@@ -38,12 +38,13 @@ class GroundLayers(nn.Module):
             nn.init.zeros_(layer.weight)
         flat, step = torch.ones(CELL), torch.tensor([1.0, 1.0, -1.0, -1.0])
         waves = torch.stack([flat.outer(flat), flat.outer(step), step.outer(flat)]) / (3 * CELL**2)
-        self.register_buffer("waves", F.pad(waves, (2, 2, 2, 2))[:, None].repeat(1, 3, 1, 1), persistent=False)
+        self.register_buffer("waves", waves[:, None].repeat(1, 3, 1, 1), persistent=False)
 
     def room(self, whitened: Tensor, colors: Tensor, amount: Tensor) -> Tensor:
         """[B, 1, H / 4, W / 4], from the photo's whitened planes, with the margin, and its BGR sample at that size."""
-        inner = slice(self.margin // CELL, -(self.margin // CELL))
-        tone, across, down = F.conv2d(whitened, self.waves, stride=CELL)[:, :, inner, inner].float().split(1, 1)
+        cells = -(-self.margin // CELL)
+        measured = F.conv2d(whitened, self.waves, stride=CELL, padding=cells * CELL - self.margin)
+        tone, across, down = measured[:, :, cells:-cells, cells:-cells].float().split(1, 1)
         contrast = F.avg_pool2d((tone - box(tone, 3)).abs() + 0.5 * (across.abs() + down.abs()), 2)
         amount = amount[:, None, None, None]
         # Only a pattern that repeats throughout can lie over the photo's own detail without looking like a veil.
@@ -53,7 +54,9 @@ class GroundLayers(nn.Module):
         return F.interpolate(room * amount, scale_factor=2.0, mode="bilinear")
 
     def features(self, marks: Tensor, room: Tensor) -> Tensor:
-        brightness = marks.reshape(-1, 3) @ marks.new_full((3, 1), 1 / (3 * _LEVELS))
+        # Eight pixels to a line: a product that gives short rows is several times slower.
+        means = torch.eye(8, dtype=marks.dtype, device=marks.device).repeat_interleave(3, 0) / (3 * _LEVELS)
+        brightness = marks.reshape(-1, len(means)) @ means
         plane = _scaled(brightness.reshape(len(marks), -1, marks.shape[2]), room, 1)[:, None]
         features: Tensor = self.entry(F.pad(plane, (self.margin,) * 4))
         return features
