@@ -42,6 +42,7 @@ def peer_call(options: Namespace, frame: np.ndarray) -> Callable[[], object]:
 def panning(stream: sdk.Stream, width: int, height: int) -> Callable[[], object]:
     scene = photo("coffee", width + 4, height)
     frames = itertools.cycle([scene[:, shift : shift + width].copy() for shift in (0, 2, 4, 2)])
+    stream.run(next(frames))  # with the timer's own warm-up, these are the two frames that bind every step
     return lambda: stream.run(next(frames))
 
 

@@ -39,10 +39,10 @@ def blend_grounds(grounds: Sequence[Ground], weights: Sequence[float]) -> Ground
     shares /= shares.sum()
     marks = np.array([ground.marks for ground in grounds], np.float32) - 128
     pulls = np.float32(shares * (amounts + 0.05))
-    mixed = np.tensordot(pulls, marks, 1)
-    mixed *= (
-        pulls @ marks[:, ::3, ::3].std((1, 2, 3)) / pulls.sum() / (mixed[::3, ::3].std() + 1e-6)
-    )  # as a mean would be fainter
+    # Not a matrix product: a fade does this every frame, and BLAS's threads would go on spinning against the painter's.
+    mixed = np.einsum("i,i...", pulls, marks)
+    contrast = np.average(marks[:, ::3, ::3].std((1, 2, 3)), weights=pulls)
+    mixed *= contrast / (mixed[::3, ::3].std() + 1e-6)  # as a mean would be fainter
     return Ground((mixed + 128.5).clip(0, 255).astype(np.uint8), float(shares @ amounts))
 
 
