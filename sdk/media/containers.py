@@ -1,8 +1,7 @@
 """Opening a video file, and what its header says about the picture."""
 
 import math
-import re
-import threading
+import struct
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -22,15 +21,12 @@ from sdk.media.fitting import MAX_VIDEO_SIDE
 _DEMUXERS = (
     "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,mxf,dv,rm,nut,ivf,yuv4mpegpipe,h264,hevc,mpegvideo,m4v,mp3,wav,flac,aac"
 )
-# Old files have tags that are not UTF-8. PyAV 19 takes them as they are, and has no such option.
-_ANY_TAGS: dict[str, Any] = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
-_log_lock = threading.Lock()
 
 Crop = tuple[int, int, int, int]  # pixels off the left, right, top and bottom
 
 
 def exact(rational: Any) -> Fraction:
-    """PyAV gives a Fraction or an AVRational, by its version. What is unknown becomes 0."""
+    """PyAV's own rational as a Fraction. What is unknown becomes 0."""
     return Fraction(rational.numerator, rational.denominator) if rational else Fraction(0)
 
 
@@ -47,7 +43,7 @@ def local_url(path: StrPath) -> str:
 def open_container(path: StrPath, hwaccel: HWAccel | None = None) -> InputContainer:
     options = {"format_whitelist": _DEMUXERS, "protocol_whitelist": "file"}
     try:
-        return av.open(local_url(path), "r", container_options=options, hwaccel=hwaccel, **_ANY_TAGS)
+        return av.open(local_url(path), "r", container_options=options, hwaccel=hwaccel)
     except av.FFmpegError as error:
         if is_out_of_memory(error):
             raise MemoryError from error
@@ -104,31 +100,19 @@ def start_time(container: InputContainer) -> Fraction:
 
 def stated_crop(stream: VideoStream) -> Crop:
     """QuickTime's clean aperture or Matroska's crop, which the decoder knows nothing of."""
-    found = re.search(r"(?mi)^ +Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", _described(stream))
-    left, right, top, bottom = map(int, found.groups()) if found else (0, 0, 0, 0)
+    top, bottom, left, right = struct.unpack(
+        "<4I", stream.codec_context.coded_side_data.get("frame_cropping", bytes(16))
+    )
     width, height = coded_size(stream)
     return (left, right, top, bottom) if left + right < width and top + bottom < height else (0, 0, 0, 0)
 
 
 def refuse_dolby_vision(stream: VideoStream, path: StrPath) -> None:
     """Its other profiles hold an ordinary HDR or SDR picture as well."""
-    found = re.search(r"(?m)^ +DOVI configuration record:.* profile: (\d+),.* compatibility id: 0", _described(stream))
-    if found:
-        raise InputError(
-            f"{path} is Dolby Vision profile {found[1]}, whose colours Impasto cannot decode. "
-            "Convert it to HDR10 or SDR first."
-        )
-
-
-def _described(stream: VideoStream) -> str:
-    """FFmpeg's own account of a stream, which is PyAV 18's only way to its side data. It comes through the log."""
-    with _log_lock:
-        level, skip = av.logging.get_level(), av.logging.get_skip_repeated()
-        av.logging.set_level(av.logging.INFO)
-        av.logging.set_skip_repeated(False)
-        try:
-            text = stream.container.dumps_format()  # type: ignore[attr-defined, unused-ignore]
-        finally:
-            av.logging.set_level(level)
-            av.logging.set_skip_repeated(skip)
-    return next((part for part in text.split("\n  Stream #0:")[1:] if re.match(rf"{stream.index}\D", part)), "")
+    if record := stream.codec_context.coded_side_data.get("dovi_conf"):
+        profile, compatible_with = record[2], record[7]
+        if not compatible_with:
+            raise InputError(
+                f"{path} is Dolby Vision profile {profile}, whose colours Impasto cannot decode. "
+                "Convert it to HDR10 or SDR first."
+            )

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from contextlib import closing
 from fractions import Fraction
 
@@ -290,3 +292,30 @@ def test_untagged_hd_is_bt709_in_every_layout_that_a_gpu_decodes_to(layout):
     decoded = DecodedFrame(frame, Fraction(0), Fraction(1, 24), Fraction(1))
     (shown,) = FrameConverter(decoded, (0, 0, 0, 0), None).convert(decoded)
     assert corner_error(shown.picture.bgr[..., ::-1]) <= 4
+
+
+def test_threads_open_whole_and_broken_clips_at_once(tmp_path):
+    """In a process of its own, as FFmpeg's log is shared by all threads, and a race for it is fatal."""
+    whole = write_clip(tmp_path / "whole.mp4", options={"movflags": "faststart"}).read_bytes()
+    (tmp_path / "cut.mp4").write_bytes(whole[: whole.index(b"mdat") + 300])
+    program = """if True:
+        import sys
+        from concurrent.futures import ThreadPoolExecutor
+        import sdk
+        from sdk.media.clips import Span
+        from sdk.media.video_reader import VideoReader
+
+        def opens(name):
+            try:
+                VideoReader(name, Span()).close()
+            except sdk.InputError:
+                return False
+            return True
+
+        sys.setswitchinterval(1e-5)
+        with ThreadPoolExecutor(4) as pool:
+            print(sum(pool.map(opens, sys.argv[1:] * 300)))
+    """
+    clips = [tmp_path / "whole.mp4", tmp_path / "cut.mp4"]
+    done = subprocess.run([sys.executable, "-c", program, *clips], capture_output=True, text=True)
+    assert (done.returncode, done.stdout, done.stderr) == (0, "300\n", "")
