@@ -45,7 +45,7 @@ def open_backend(
             notice(f"Painting on the CPU, because the NVIDIA GPU cannot be used. {error}")
     if backend == "auto" and os.environ.get("IMPASTO_OPENVINO") != "0" and importlib.util.find_spec("openvino"):
         try:
-            if (opened := OpenVinoBackend(threads)).has_bf16:  # in fp32 it is no faster
+            if (opened := OpenVinoBackend(threads)).has_bf16:  # in fp32 it gains too little to pay for compiling
                 return opened
         except ImpastoError as error:
             notice(f"Painting with ONNX Runtime. {error}")

@@ -1,6 +1,8 @@
 """`impasto serve`."""
 
+import ctypes
 import os
+import platform
 import sys
 import threading
 from pathlib import Path
@@ -11,6 +13,8 @@ from typer import Option
 from runtime.command import cancel_on_signal
 from runtime.errors import needs_extra, notice
 from sdk.cli import options
+
+_M_ARENA_MAX = -8
 
 
 def serve(
@@ -39,6 +43,8 @@ def serve(
         from sdk.server.running import serving
     from sdk.server.easel import Engines
 
+    if platform.libc_ver()[0] == "glibc":  # with a heap for each thread, memory creeps for thousands of requests
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
     engines = Engines(engine, studio, mask_model, device, backend, threads)
     with serving(engines, host, port, token=token, names=allow_host or (), paintings=paintings) as server:
         if server.is_exposed:
