@@ -1,6 +1,8 @@
 import json
+from functools import partial
 from importlib import metadata
 
+import av
 import pytest
 from typer.testing import CliRunner
 
@@ -73,7 +75,7 @@ def test_a_cache_that_cannot_be_written_is_noticed(tmp_path, monkeypatch):
 
 
 def test_video_that_cannot_be_read_is_noticed(monkeypatch):
-    monkeypatch.setattr("sdk.media.containers._ANY_TAGS", {"an_option_that_has_gone": 1})
+    monkeypatch.setattr("av.open", partial(av.open, an_option_that_has_gone=1))
     assert "an_option_that_has_gone" in examine()[1]["video"]
 
 
