@@ -15,7 +15,7 @@ from runtime.graph_builder import GraphBuilder, Tensor
 from runtime.paint.choices import Choices
 from runtime.paint.recipe import Recipe
 from runtime.paint.resampling import BLOCK, resampling
-from runtime.paint.stages.builder import ROUNDING
+from runtime.paint.stages.builder import ROUNDING, mixed_planes
 from runtime.paint.steps import Spec, is_picture
 from runtime.paint.tiles import tiles
 
@@ -46,7 +46,7 @@ class Pixels:
 
     def encode(self, levels: Tensor) -> Tensor:
         if self.planar:
-            planes = levels.builder.op("Gemm", self._order, levels.reshape(-1, 3), transB=1)
+            planes = mixed_planes(self._order, levels.reshape(-1, 3))
             return planes.reshape(1, 3, levels.length(1), levels.length(2)) / 255.0
         return self._reordered(levels).cast(np.uint8)
 

@@ -153,11 +153,11 @@ def _read_jpeg_xl(file: BinaryIO, name: str) -> Decoded:
         from pillow_jxl import Decoder  # its plugin for Pillow fails from Pillow 13.1 on
     was_jpeg, header, data, profile, boxes = Decoder()(file.read())
     check_size(name, header.width, header.height)
-    if not was_jpeg and header.mode == "LA" and len(data) > 2 * header.width * header.height:
-        raise InputError(f"{name} is deep grey JPEG XL with alpha, which Impasto does not read. Export it as PNG.")
     image: Image.Image
     if was_jpeg:
         image, turned = JpegImagePlugin.JpegImageFile(io.BytesIO(data)), {}
+    elif header.mode == "LA" and len(data) > 2 * header.width * header.height:
+        raise InputError(f"{name} is deep grey JPEG XL with alpha, which Impasto does not read. Export it as PNG.")
     else:
         image = Image.frombytes(header.mode.replace("F;16", "F"), (header.width, header.height), data)
         held = {box.box_type: box.data for box in boxes}

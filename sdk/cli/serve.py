@@ -1,8 +1,6 @@
 """`impasto serve`."""
 
-import ctypes
 import os
-import platform
 import sys
 import threading
 from pathlib import Path
@@ -37,6 +35,8 @@ def serve(
     threads: options.Threads = None,
 ) -> None:
     """Open a page to paint in, with an HTTP API and a view for OBS."""
+    import ctypes
+    import platform
     import webbrowser
 
     with needs_extra("serve", "impasto serve"):

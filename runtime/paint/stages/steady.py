@@ -110,8 +110,7 @@ def _track(graph: StageBuilder, *, anchored: bool) -> Graph:
 def blend_history(axes: Axes) -> Graph:
     """Blend a new painting with the moved history, and give back the crispness that averaging takes."""
     graph = StageBuilder("blend_history", axes)
-    picture, hold = graph.picture("painted"), graph.input("hold", np.float32, _PLANE)
-    painted = picture.transpose(0, 3, 1, 2)
+    painted, hold = graph.picture("painted").transpose(0, 3, 1, 2), graph.input("hold", np.float32, _PLANE)
     sources = graph.input("sources", np.int32, _PLANE)
     moved = _moved(graph.floats("history", *_PLANES), sources.op("Concat", sources, sources, axis=1))
     blended = painted.towards(moved.shaped_like(painted), hold)
